@@ -1,0 +1,98 @@
+# The defaults are the study's protocol. docs/params.md explains every key.
+
+seeds: [42]                 # each seed has its own split
+
+data:
+  source: auto              # files, simulated, or auto: the files in data/incoming if there are any
+  simulated_flows: 3000
+  unseen_files: []          # files in data/incoming that are scored but never sampled
+  exporter: null            # null recognises it from the values
+  label: null               # for a table of your own: its label column,
+  benign: null              # the label of harmless rows,
+  ignore: []                # and columns that are no features
+
+sample:
+  classes:                  # or `all`
+    - BENIGN
+    - DoS Hulk
+    - PortScan
+    - DDoS
+    - DoS GoldenEye
+    - FTP-Patator
+    - SSH-Patator
+    - DoS slowloris
+    - DoS Slowhttptest
+    - Bot
+    - Web Attack Brute Force
+    - Web Attack XSS
+  size: 100000
+  large_size: 150000
+  drop_duplicates: false
+  gaps: median              # or interpolate, as the study does
+  priors: null              # cicids2017, or class: count, for input in unnatural proportions
+  unseen_per_class: 20000
+
+split:
+  method: random            # or grouped (twins stay together), or time
+  test: 0.2
+  validation: 0.1           # of what the test leaves
+
+training:
+  epochs: 50
+  batch_size: 256
+  learning_rate: 0.001
+  schedule: plateau
+  stop_patience: 10
+  plateau_patience: 5
+  plateau_factor: 0.5
+  min_learning_rate: 0.00001
+
+compare: [ftt, stb, sto]    # the models that `dvc repro` trains
+
+models:
+  ftt:
+    tokens: feature
+    d_embedding: 32
+    n_blocks: 2
+    n_heads: 4
+    feed_forward: [128, 64]
+    batch_norm: false
+    dropout: 0.1
+    class_weights: balanced
+    weight_cap: null
+  stb:
+    tokens: flow
+    d_embedding: null
+    n_blocks: 2
+    n_heads: 4
+    feed_forward: [64, 128, 64]
+    batch_norm: false
+    dropout: 0.1
+    class_weights: balanced
+    weight_cap: null
+  sto:
+    tokens: flow
+    d_embedding: 128
+    n_blocks: 3
+    n_heads: 8
+    feed_forward: [256, 128]
+    batch_norm: true
+    dropout: 0.3
+    class_weights: balanced
+    weight_cap: 10
+
+ablation:                   # cumulative steps between stb and sto
+  - {name: batch norm, change: {batch_norm: true}}
+  - {name: weight cap, change: {weight_cap: 10}}
+  - {name: third block, change: {n_blocks: 3}}
+  - {name: dense feed-forward, change: {feed_forward: [256, 128]}}
+
+search:
+  trials: 10
+  weight_cap: [2, 100]
+  dropout: [0.0, 0.5]
+
+registry:
+  name: flowsieve
+  candidates: [sto, sto-tuned]
+  false_alarm_budget: 0.001

@@ -1,0 +1,24 @@
+"""Network intrusion detection on flow records."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from flowsieve.errors import FlowsieveError
+
+if TYPE_CHECKING:
+    from flowsieve.detector.detector import Detector
+
+__all__ = ["Detector", "FlowsieveError"]
+
+# Both report usage to their makers unless told otherwise before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `flowsieve --help` loads neither pandas nor ONNX Runtime.
+    if name == "Detector":
+        from flowsieve.detector.detector import Detector
+
+        return Detector
+    raise AttributeError(f"module 'flowsieve' has no attribute {name!r}")

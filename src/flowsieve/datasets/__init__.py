@@ -1,0 +1,1 @@
+"""From input files, or the simulator, to seeded splits."""

@@ -1,0 +1,96 @@
+"""The `ingest` stage: the files in data/incoming, or simulated flows, become data/raw."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+from flowsieve import console, paths
+from flowsieve.datasets.raw import RawWriter
+from flowsieve.datasets.simulate import simulate
+from flowsieve.datasets.source import Source
+from flowsieve.errors import FlowsieveError, some
+from flowsieve.files import write_json
+from flowsieve.flows.reader import SUFFIXES, Reader
+from flowsieve.flows.table import FlowTable
+from flowsieve.params import Data, Params
+
+_HOW_TO_GET_DATA = f"For real data, run `flowsieve download` or put flow files in {paths.INCOMING}/."
+
+
+def run(params: Params) -> None:
+    data = params.data
+    # A queued experiment runs in a copy that lacks untracked files; its project has them.
+    folder = paths.INCOMING if _flow_files(paths.INCOMING) else paths.project_folder() / paths.INCOMING
+    files = [] if data.source == "simulated" else _flow_files(folder)
+    earlier = Source.read(paths.SOURCE_RECORD) if paths.SOURCE_RECORD.exists() else None
+
+    if files:
+        source = ingest_files(folder, files, data, paths.RAW)
+    elif data.source == "files":
+        raise FlowsieveError(
+            f"{paths.INCOMING}: holds no flow files, and data.source is `files`. {_HOW_TO_GET_DATA}"
+        )
+    elif data.source == "auto" and earlier and not earlier.simulated:
+        source = _keep(earlier)
+    else:
+        table = Reader().frame(simulate(data.simulated_flows), "simulated flows")
+        source = RawWriter([table.layout]).write([(table, "pool")], paths.RAW, files=[])
+        console.warn(f"using simulated flows, which say nothing about detection. {_HOW_TO_GET_DATA}")
+
+    write_json(paths.SOURCE_RECORD, source.model_dump())
+    console.say(f"{source.rows:,} flows in {len(source.classes)} classes ({source.name}).")
+    for reason, count in source.set_aside.items():
+        console.say(f"Set aside: {count:,} ({reason}).")
+
+
+def _keep(earlier: Source) -> Source:
+    if not paths.RAW.exists():
+        raise FlowsieveError(
+            f"{paths.INCOMING}: is empty, but this project was built from {earlier.name}. Run "
+            "`dvc pull` or put the files back; or set data.source to `simulated` to replace them."
+        )
+    console.warn(
+        f"{paths.INCOMING} is empty, so the real flows in {paths.RAW} stay as they are. "
+        "Changes to the `data` settings take effect when the files are back."
+    )
+    return earlier
+
+
+def _flow_files(folder: Path) -> list[str]:
+    names = sorted(
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if not path.is_dir() and not path.name.startswith(".") and path.suffix.lower() not in (".md", ".md5")
+    )
+    pointers = [name.removesuffix(".dvc") for name in names if name.endswith(".dvc")]
+    if absent := [name for name in pointers if not (folder / name).exists()]:
+        raise FlowsieveError(f"{folder}: {some(absent)} is tracked but absent. Run `dvc pull`.")
+    names = [name for name in names if not name.endswith(".dvc")]
+    if others := [name for name in names if not name.lower().endswith(SUFFIXES)]:
+        raise FlowsieveError(
+            f"{folder / others[0]}: is no flow file. Expected .csv, .csv.gz, .parquet or .zip; "
+            "convert it or move it away."
+        )
+    return names
+
+
+def ingest_files(folder: Path, files: list[str], data: Data, target: Path) -> Source:
+    for pattern in data.unseen_files:
+        if not any(fnmatch(name, pattern) for name in files):
+            raise FlowsieveError(f"{folder}: no file matches {pattern!r} in data.unseen_files.")
+    unseen = [name for name in files if any(fnmatch(name, pattern) for pattern in data.unseen_files)]
+    ordered = [name for name in files if name not in unseen] + unseen
+
+    # Every header is checked against the first before any row is read.
+    reader = Reader(hints=data.hints, exporter=data.exporter, report=console.warn)
+    reader = replace(reader, schema=reader.layouts(folder / ordered[0])[0].schema)
+    layouts = [layout for name in ordered for layout in reader.layouts(folder / name)]
+
+    def tables() -> Iterator[tuple[FlowTable, str]]:
+        for name in ordered:
+            for table in reader.tables(folder / name):
+                is_test_file = table.layout.name == "nsl-kdd" and "test" in Path(table.name).name.lower()
+                yield table, "unseen" if name in unseen else "test" if is_test_file else "pool"
+
+    return RawWriter(layouts).write(tables(), target, files)

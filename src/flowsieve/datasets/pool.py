@@ -1,0 +1,119 @@
+"""The raw flows that may be sampled, known by label alone until rows are asked for."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from flowsieve.datasets.partition import Indices
+from flowsieve.datasets.source import ROLE, Source
+from flowsieve.datasets.split import feature_matrix
+from flowsieve.errors import FlowsieveError, some
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.flows.labels import STUDY_CLASSES, clean_label, label_key
+from flowsieve.flows.timestamps import parse_times
+from flowsieve.params import Sample
+
+CICIDS2017_COUNTS = dict(
+    zip(
+        (*STUDY_CLASSES, "Infiltration", "Web Attack Sql Injection", "Heartbleed"),
+        (2273097, 231073, 158930, 128027, 10293, 7938, 5897, 5796, 5499, 1966, 1507, 652, 36, 21, 11),
+        strict=True,
+    )
+)
+
+
+class Pool:
+    def __init__(self, path: Path, source: Source, settings: Sample):
+        self._file = pq.ParquetFile(path, pre_buffer=False)
+        self.source, self._settings = source, settings
+        columns = self._file.read([source.table.label, ROLE])
+        labels = columns[source.table.label]
+
+        def has_role(role: str) -> NDArray[np.bool_]:
+            return np.asarray(pc.equal(columns[ROLE], role))
+
+        found = labels.filter(has_role("pool")).value_counts().to_pylist()
+        self.classes = self._choose_classes(Counter({e["values"]: e["counts"] for e in found}))
+        # -1 marks a row that is left out.
+        self.y = np.array(pc.index_in(labels, pa.array(self.classes)).fill_null(-1), np.int64)
+        self.left_out = {
+            f"label {label}": count for label, count in source.classes.items() if label not in self.classes
+        }
+        if settings.drop_duplicates:
+            keyed = self.fingerprints + self.y.astype(np.uint64)
+            is_repeat = self.y >= 0
+            is_repeat[np.unique(keyed, return_index=True)[1]] = False
+            self.left_out["duplicate"] = int(is_repeat.sum())
+            self.y[is_repeat] = -1
+        self.rows, self.given_test, self.unseen = (
+            np.flatnonzero(has_role(role) & (self.y >= 0)) for role in ("pool", "test", "unseen")
+        )
+
+    def _key(self, label: str) -> str:
+        schema = self.source.table
+        return label_key(clean_label(label, schema.kind, schema.benign) or "")
+
+    def _choose_classes(self, counts: Counter[str]) -> list[str]:
+        schema, wanted = self.source.table, self._settings.classes
+        classes = sorted(counts, key=lambda label: (label != schema.benign, -counts[label], label))
+        if schema.benign not in classes:
+            raise FlowsieveError(
+                f"{self.source.name}: has no flow labelled {schema.benign} to sample (found "
+                f"{some(classes) or 'none'}). Add benign flows, or name their label in data.benign."
+            )
+        # The study's classes mean nothing in another kind of data.
+        if wanted != "all" and (schema.is_cicflowmeter or tuple(wanted) != STUDY_CLASSES):
+            keys = {self._key(label) for label in (*wanted, schema.benign)}
+            classes = [label for label in classes if label_key(label) in keys]
+        if len(classes) < 2:
+            raise FlowsieveError(
+                f"{self.source.name}: has no attack class that sample.classes lists (found "
+                f"{some(list(counts))}). Set sample.classes to `all` to keep every label."
+            )
+        return classes
+
+    @property
+    def priors(self) -> list[float] | None:
+        given = CICIDS2017_COUNTS if self._settings.priors == "cicids2017" else self._settings.priors
+        if not isinstance(given, dict):
+            return None
+        by_key = {self._key(label): float(count) for label, count in given.items()}
+        if missing := [label for label in self.classes if label_key(label) not in by_key]:
+            raise FlowsieveError(f"params.yaml: sample.priors has no count for {some(missing)}.")
+        return [by_key[label_key(label)] for label in self.classes]
+
+    @cached_property
+    def fingerprints(self) -> NDArray[np.uint64]:
+        schema = self.source.table
+        batches = self._file.iter_batches(columns=schema.features)
+        return np.concatenate([fingerprints(feature_matrix(batch, schema)) for batch in batches])
+
+    @cached_property
+    def times(self) -> NDArray[np.int64]:
+        has_column = "timestamp" in self._file.schema_arrow.names
+        text = self._file.read(["timestamp"])["timestamp"] if has_column else None
+        if text is None or text.null_count:
+            raise FlowsieveError(
+                f"{self.source.name}: split.method `time` needs a timestamp on every flow."
+            )
+        times = parse_times(self.source.name, text.combine_chunks())
+        if self.source.exporter == "cic-2017" and times.dt.hour.max() <= 12:
+            # A 12-hour clock without AM or PM, in captures that ran from 8 to 17 o'clock.
+            times = times.where(times.dt.hour >= 8, times + np.timedelta64(12, "h"))
+        return times.astype("int64").to_numpy()
+
+    def take(self, rows: Indices) -> pa.Table:
+        """Read the given sorted rows, without holding the others in memory."""
+        pieces, start = [], 0
+        for group in range(self._file.num_row_groups):
+            table = self._file.read_row_group(group)
+            first, last = np.searchsorted(rows, [start, start + table.num_rows])
+            pieces.append(table.take(rows[first:last] - start))
+            start += table.num_rows
+        return pa.concat_tables(pieces).drop_columns(ROLE).combine_chunks()

@@ -1,0 +1,141 @@
+"""Write tables of flows into one cleaned Parquet file."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from flowsieve import console
+from flowsieve.datasets.source import ROLE, Source
+from flowsieve.errors import FlowsieveError
+from flowsieve.files import replacing
+from flowsieve.flows.columns import IDENTIFIERS, NUMERIC_IDENTIFIERS
+from flowsieve.flows.convert import convert
+from flowsieve.flows.exporters import Exporter
+from flowsieve.flows.inspection import (
+    NEGATIVE_DURATION,
+    count_values,
+    has_negative_duration,
+    no_flows,
+)
+from flowsieve.flows.labels import label_key
+from flowsieve.flows.layouts import Layout
+from flowsieve.flows.table import Batch, FlowTable, map_text
+
+MAX_CLASSES = 500
+
+
+class RawWriter:
+    def __init__(self, layouts: Sequence[Layout]):
+        self._schema = schema = layouts[0].schema
+        # A column that is both a feature and an identifier is stored once, as the feature.
+        self._identifiers = [
+            role
+            for role in IDENTIFIERS
+            if any(
+                found == role and at not in layout.features
+                for layout in layouts
+                for found, at in layout.identifiers
+            )
+        ]
+        self._columns = pa.schema(
+            [(role, pa.int32() if role in NUMERIC_IDENTIFIERS else pa.string()) for role in self._identifiers]
+            + [(name, pa.string() if name in schema.categorical else pa.float32()) for name in schema.features]
+            + [(schema.label, pa.string()), (ROLE, pa.string())]
+        )
+        self._exporter: Exporter | None = None
+        self._spellings: dict[str, str] = {}
+        self._classes: Counter[str] = Counter()
+        self._set_aside: Counter[str] = Counter()
+
+    def write(
+        self, tables: Iterable[tuple[FlowTable, str]], target: Path, files: list[str]
+    ) -> Source:
+        """Take tables with their roles. No `files` means that the flows are simulated."""
+        text = [field.name for field in self._columns if field.type == pa.string()]
+        with replacing(target) as draft, console.progress("Reading", None) as update:
+            with pq.ParquetWriter(
+                draft, self._columns, use_dictionary=text, write_statistics=False
+            ) as writer:
+                for table, role in tables:
+                    before = self._classes.total()
+                    for batch in table:
+                        writer.write_table(self._clean(batch, table, role))
+                        update(0, f"{self._classes.total():,} flows")
+                    self._check(table, self._classes.total() - before)
+            source = Source(
+                simulated=not files,
+                files=files,
+                table=self._schema,
+                exporter=self._exporter.name if self._exporter else None,
+                rows=self._classes.total(),
+                classes=dict(self._classes.most_common()),
+                set_aside=dict(+self._set_aside),
+            )
+            if len(source.classes) < 2:
+                raise FlowsieveError(
+                    f"{source.name}: every flow is {next(iter(source.classes))}. "
+                    "Training needs benign flows and at least one attack class."
+                )
+        return source
+
+    def _clean(self, batch: Batch, table: FlowTable, role: str) -> pa.Table:
+        self._exporter = self._exporter or table.exporter
+        features = convert(batch.features, table.exporter, self._exporter)
+        labels = map_text(batch.labels, lambda text: self._spelling(text, table), pa.string())
+        columns = pa.table(
+            [
+                *(
+                    batch.identifiers.get(name, pa.nulls(len(batch), self._columns.field(name).type))
+                    for name in self._identifiers
+                ),
+                *(
+                    batch.categories.get(name, features[:, position])
+                    for position, name in enumerate(self._schema.features)
+                ),
+                labels,
+                pa.repeat(role, len(batch)),
+            ],
+            schema=self._columns,
+        )
+        is_unlabelled = np.asarray(labels.is_null())
+        is_negative = has_negative_duration(features, self._schema) & ~is_unlabelled
+        self._set_aside["no label"] += int(is_unlabelled.sum())
+        self._set_aside[NEGATIVE_DURATION] += int(is_negative.sum())
+        if (drop := is_unlabelled | is_negative).any():
+            columns = columns.filter(~drop)
+        self._classes += count_values(columns[self._schema.label])
+        return columns
+
+    def _spelling(self, label: str, table: FlowTable) -> str:
+        spelling = self._spellings.setdefault(label_key(label), label)
+        if len(self._spellings) > MAX_CLASSES:
+            raise FlowsieveError(
+                f"{table.name}: has more than {MAX_CLASSES} labels, which is the limit. "
+                f"Is {self._schema.label!r} the label column?"
+            )
+        return spelling
+
+    def _check(self, table: FlowTable, kept: int) -> None:
+        if not table.rows:
+            raise no_flows(table)
+        if table.has_default_labels:
+            raise FlowsieveError(
+                f"{table.name}: has no labels: this exporter writes BENIGN on every flow. "
+                "If the flows are known to be harmless, label them Benign."
+            )
+        if not kept:
+            raise FlowsieveError(
+                f"{table.name}: has no labels. Training needs true classes in a column "
+                f"{self._schema.label!r}; placeholders such as 'No Label' do not count."
+            )
+        if table.exporter and self._exporter and table.exporter != self._exporter:
+            console.warn(
+                f"{table.name} comes from {table.exporter.name}, the first file from "
+                f"{self._exporter.name}. Its flows were converted as far as possible, but a model "
+                "may learn to tell the exporters apart instead of the classes."
+            )
+        self._set_aside += table.set_aside

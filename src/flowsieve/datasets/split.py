@@ -1,0 +1,123 @@
+"""The rows that one experiment trains, validates and tests on."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from flowsieve.datasets.partition import draw
+from flowsieve.datasets.source import PART, Source
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.flows.schemas import Schema
+from flowsieve.flows.table import category_codes
+
+PARTS = ("train", "validation", "test", "unseen")
+
+
+class About(BaseModel, frozen=True):
+    """What a split's rows are. The first class is the benign one."""
+
+    source: Source
+    classes: list[str]
+    seed: int
+    method: str
+    left_out: dict[str, int]
+    # Class counts that metrics and calibration are weighted to, if any.
+    priors: list[float] | None
+    # Class counts of the input that was sampled.
+    input_counts: list[int]
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: NDArray[np.float32]
+    y: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Rows":
+        return Rows(self.x[which], self.y[which])
+
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows(np.concatenate([self.x, other.x]), np.concatenate([self.y, other.y]))
+
+
+@dataclass(frozen=True)
+class Split:
+    about: About
+    train: Rows
+    validation: Rows
+    test: Rows
+    # Labelled flows that are in no sample.
+    unseen: Rows
+
+    @property
+    def schema(self) -> Schema:
+        return self.about.source.table
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {part: len(getattr(self, part)) for part in PARTS}
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((self.about.classes, self.about.priors, self.sizes)).encode())
+        for part in PARTS:
+            rows = getattr(self, part)
+            digest.update(fingerprints(rows.x).tobytes() + rows.y.tobytes())
+        return digest.hexdigest()[:16]
+
+    @property
+    def test_twins(self) -> int:
+        """How many test rows have the same features as a training row."""
+        return int(np.isin(fingerprints(self.test.x), fingerprints(self.train.x)).sum())
+
+    def without_test(self) -> "Split":
+        """What a search may see."""
+        return replace(self, test=self.test[:0], unseen=self.unseen[:0])
+
+    def with_training_rows(self, size: int) -> "Split":
+        rng = np.random.default_rng(self.about.seed)
+        return replace(self, train=self.train[draw(np.arange(len(self.train)), self.train.y, size, rng)])
+
+
+def feature_matrix(table: pa.Table | pa.RecordBatch, schema: Schema) -> NDArray[np.float32]:
+    x = np.empty((table.num_rows, len(schema.features)), np.float32, order="F")
+    for position, name in enumerate(schema.features):
+        column = table[name].combine_chunks() if isinstance(table, pa.Table) else table[name]
+        x[:, position] = category_codes(column) if name in schema.categorical else column
+    return x
+
+
+def split_path(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}.parquet"
+
+
+def write_split(table: pa.Table, about: About, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    described = table.replace_schema_metadata({"flowsieve": about.model_dump_json()})
+    pq.write_table(described, split_path(folder, about.seed))
+
+
+def as_split(table: pa.Table, about: About) -> Split:
+    schema = about.source.table
+    labels = pc.index_in(table[schema.label], pa.array(about.classes))
+    rows = Rows(feature_matrix(table, schema), np.asarray(labels, np.int64))
+    return Split(about, *(rows[np.asarray(pc.equal(table[PART], part))] for part in PARTS))
+
+
+def read_split(folder: Path, seed: int) -> Split:
+    path = split_path(folder, seed)
+    if not path.exists():
+        raise FlowsieveError(f"{path}: not found. Run `dvc repro sample` first.")
+    table = pq.read_table(path)
+    return as_split(table, About.model_validate_json(table.schema.metadata[b"flowsieve"]))

@@ -1,0 +1,1 @@
+"""Scoring with an exported model. Nothing here imports TensorFlow."""

@@ -1,0 +1,57 @@
+"""Addresses and networks whose alarms are expected."""
+
+import ipaddress
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.table import map_text
+
+_ENDS = {"from": ("src_ip",), "to": ("dst_ip",)}
+
+
+class AllowList:
+    """One entry a line. It matches either end of a flow, unless it starts with `from` or `to`."""
+
+    def __init__(self, path: Path):
+        # For each end: IP version and netmask to the networks' first addresses.
+        self._networks: dict[str, dict[tuple[int, int], set[int]]] = {
+            "src_ip": defaultdict(set),
+            "dst_ip": defaultdict(set),
+        }
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        for number, line in enumerate(lines, 1):
+            words = line.partition("#")[0].lower().replace(",", " ").replace(";", " ").split()
+            ends = _ENDS[words.pop(0)] if len(words) > 1 and words[0] in _ENDS else tuple(self._networks)
+            for word in words:
+                try:
+                    network = ipaddress.ip_network(word.strip('"'), strict=False)
+                except ValueError:
+                    raise FlowsieveError(
+                        f"{path}: line {number}: {word[:60]!r} is no address or network. "
+                        "Expected entries such as 192.0.2.7 or from 198.51.100.0/24."
+                    ) from None
+                for end in ends:
+                    self._networks[end][network.version, int(network.netmask)].add(int(network.network_address))
+
+    def _contains(self, end: str, text: str) -> bool:
+        try:
+            address = ipaddress.ip_address(text)
+        except ValueError:
+            return False
+        return any(
+            version == address.version and int(address) & mask in firsts
+            for (version, mask), firsts in self._networks[end].items()
+        )
+
+    def matches(self, identifiers: dict[str, pa.Array], is_alarm: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        allowed = np.zeros(len(is_alarm), bool)
+        for end in self._networks.keys() & identifiers.keys():
+            addresses = identifiers[end].filter(is_alarm).fill_null("")
+            found = map_text(addresses, lambda text, end=end: self._contains(end, text), pa.bool_())  # type: ignore[misc]
+            allowed[is_alarm] |= np.asarray(found, bool)
+        return allowed

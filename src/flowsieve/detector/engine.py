@@ -1,0 +1,132 @@
+"""A loaded detector at work on batches of flows."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowsieve.detector.allow import AllowList
+from flowsieve.detector.explain import explain
+from flowsieve.detector.manifest import GRAPH_FILE, read_manifest
+from flowsieve.errors import FlowsieveError
+from flowsieve.evaluation.verdicts import attack_probability, decide
+from flowsieve.flows import exporters
+from flowsieve.flows.columns import IDENTIFIERS, NUMERIC_IDENTIFIERS
+from flowsieve.flows.convert import convert, differences
+from flowsieve.flows.layouts import Layout
+from flowsieve.flows.reader import Reader
+from flowsieve.flows.table import Batch, FlowTable
+from flowsieve.runtime import Floats, Runner
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Options:
+    threshold: float | None = None
+    explain: bool = False
+    allow: AllowList | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise FlowsieveError(f"the threshold must be between 0 and 1, not {self.threshold}.")
+
+
+def result_columns(layouts: Sequence[Layout], options: Options, with_file: bool) -> pa.Schema:
+    present = {role for layout in layouts for role, _ in layout.identifiers}
+    return pa.schema(
+        [("file", pa.string())] * with_file
+        + [("row", pa.int64())]
+        + [
+            (role, pa.int32() if role in NUMERIC_IDENTIFIERS else pa.string())
+            for role in IDENTIFIERS
+            if role in present
+        ]
+        + [("verdict", pa.string()), ("confidence", pa.float64()), ("attack_probability", pa.float64())]
+        + [("allowed", pa.bool_())] * (options.allow is not None)
+        + [("explanation", pa.string())] * options.explain
+    )
+
+
+def active_alarms(results: pa.Table, benign: str) -> pa.Table:
+    is_alarm = pc.not_equal(results["verdict"], benign)
+    if "allowed" in results.column_names:
+        is_alarm = pc.and_not(is_alarm, results["allowed"])
+    return results.filter(is_alarm)
+
+
+class Engine:
+    def __init__(self, folder: Path):
+        self.folder = folder
+        self.manifest = manifest = read_manifest(folder)
+        path = folder / GRAPH_FILE
+        graph = path.read_bytes() if path.exists() else b""
+        if hashlib.sha256(graph).hexdigest() != manifest.graph_sha256:
+            raise FlowsieveError(f"{path}: is missing or damaged. Export the detector again.")
+        self._runner = Runner(graph, "calibrated_logits", "probabilities")
+        self._classes = pa.array(manifest.classes)
+        self.exporter = exporters.named(manifest.exporter) if manifest.exporter else None
+
+    @classmethod
+    def load(cls, model: str | Path) -> "Engine":
+        if ":/" not in str(model) or Path(model).exists():
+            return cls(Path(model))
+        # Imported here because MLflow takes seconds to load, and an exported detector needs none.
+        from flowsieve.tracking.registry import fetch
+
+        return cls(fetch(str(model)))
+
+    def check(self) -> None:
+        """Fail unless the graph gives a probability for each class."""
+        _, probabilities = self._runner.run(np.array([self.manifest.typical_benign], np.float32))
+        if probabilities.shape != (1, len(self.manifest.classes)) or not np.isfinite(probabilities).all():
+            raise FlowsieveError(f"{self.manifest.trained_on.model}: the detector gives no usable scores.")
+
+    def reader(self, exporter: str | None, report: Warn) -> Reader:
+        return Reader(self.manifest.table, exporter=exporter, report=report)
+
+    def logits(self, features: Floats, exporter: exporters.Exporter | None) -> Floats:
+        return self._runner(convert(features, exporter, self.exporter))
+
+    def score(
+        self, table: FlowTable, columns: pa.Schema, options: Options, warn: Warn
+    ) -> Iterator[tuple[Batch, pa.Table]]:
+        for number, batch in enumerate(table):
+            if number == 0:
+                self._warn_of_exporter(table, warn)
+            yield batch, self._score_batch(batch, table, columns, options)
+
+    def _warn_of_exporter(self, table: FlowTable, warn: Warn) -> None:
+        if table.exporter and self.exporter and table.exporter != self.exporter:
+            warn(
+                f"{table.name} comes from {table.exporter.name} ({table.exporter.title}), the "
+                f"training data from {self.exporter.name}. They measure "
+                f"{', '.join(differences(table.exporter, self.exporter))} differently. What could be "
+                "converted was, but attacks may be missed."
+            )
+
+    def _score_batch(self, batch: Batch, table: FlowTable, columns: pa.Schema, options: Options) -> pa.Table:
+        manifest = self.manifest
+        features = convert(batch.features, table.exporter, self.exporter)
+        _, probabilities = self._runner.run(features)
+        verdicts = decide(probabilities, manifest.threshold if options.threshold is None else options.threshold)
+        values = {
+            "row": batch.rows,
+            **batch.identifiers,
+            "verdict": self._classes.take(verdicts),
+            "confidence": probabilities[np.arange(len(batch)), verdicts].astype(float).round(6),
+            "attack_probability": attack_probability(probabilities).astype(float).round(6),
+        }
+        if "file" in columns.names:
+            values["file"] = pa.repeat(table.name, len(batch))
+        if options.allow is not None:
+            values["allowed"] = options.allow.matches(batch.identifiers, verdicts > 0)
+        if options.explain:
+            benign = np.array(manifest.typical_benign, np.float32)
+            values["explanation"] = explain(self._runner, batch, features, verdicts, manifest.table.features, benign)
+        arrays = [values[field.name] if field.name in values else pa.nulls(len(batch), field.type) for field in columns]
+        return pa.Table.from_arrays(arrays, schema=columns)

@@ -1,0 +1,58 @@
+"""detector.json: everything about a detector but its graph."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.schemas import Schema
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "detector.json"
+GRAPH_FILE = "detector.onnx"
+
+
+class TrainedOn(BaseModel, frozen=True):
+    model: str
+    data: str
+    simulated: bool
+    data_hash: str
+    training_rows: int
+    validation_rows: int
+    seed: int
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    table: Schema
+    # The first class is the benign one.
+    classes: list[str]
+    exporter: str | None
+    threshold: float
+    false_alarm_budget: float
+    threshold_note: str | None
+    trained_on: TrainedOn
+    validation: dict[str, float]
+    # The median benign training flow, which explanations compare with.
+    typical_benign: list[float]
+    graph_sha256: str
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    if not path.exists():
+        raise FlowsieveError(
+            f"{folder}: is no detector: {MANIFEST_FILE} is missing. Expected a folder from "
+            "`flowsieve export` or a URI such as models:/flowsieve@champion."
+        )
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise FlowsieveError(
+                f"{path}: has format version {fields['format_version']}, and this flowsieve reads "
+                f"up to {FORMAT_VERSION}. Upgrade flowsieve."
+            )
+        return Manifest.model_validate(fields)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise FlowsieveError(f"{path}: is damaged. Export the detector again.") from None

@@ -1,0 +1,53 @@
+"""Write results as CSV or Parquet."""
+
+from typing import BinaryIO, Protocol
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from flowsieve.flows.cells import spreadsheet_column
+
+
+class Writer(Protocol):
+    def write(self, results: pa.Table, source: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class CsvWriter:
+    def __init__(self, stream: BinaryIO, columns: pa.Schema):
+        self._stream = stream
+        stream.write(",".join(columns.names).encode() + b"\n")
+        stream.flush()
+
+    def write(self, results: pa.Table, source: str) -> None:
+        for position, field in enumerate(results.schema):
+            if field.type == pa.string():
+                results = results.set_column(position, field, spreadsheet_column(results[position]))
+        try:
+            text = _csv(results, "none")
+        except pa.ArrowInvalid:  # Arrow quotes either all text or none, and some cell needs it.
+            text = _csv(results, "needed")
+        self._stream.write(text)
+        self._stream.flush()
+
+    def close(self) -> None:
+        self._stream.flush()
+
+
+def _csv(results: pa.Table, quoting: str) -> bytes:
+    buffer = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(results, buffer, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
+    return bytes(buffer.getvalue())
+
+
+class ParquetWriter:
+    def __init__(self, stream: BinaryIO, columns: pa.Schema):
+        self._writer = pq.ParquetWriter(stream, columns)
+
+    def write(self, results: pa.Table, source: str) -> None:
+        self._writer.write_table(results)
+
+    def close(self) -> None:
+        self._writer.close()

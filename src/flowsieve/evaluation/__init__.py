@@ -1,0 +1,1 @@
+"""Metrics, intervals and figures: arrays in, values out."""

@@ -1,0 +1,45 @@
+"""95 % intervals: over seeds, over rows, and for shares."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+_RESAMPLES = 400
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+
+
+def over_seeds(values: Sequence[float]) -> Estimate:
+    """The mean with Student's interval. Pass differences seed by seed for a paired one."""
+    known = np.array([value for value in values if not np.isnan(value)])
+    if len(known) < 2:
+        return Estimate(float(known[0]) if len(known) else np.nan)
+    mean, half = known.mean(), stats.t.ppf(0.975, len(known) - 1) * stats.sem(known)
+    return Estimate(float(mean), float(mean - half), float(mean + half))
+
+
+def share(hits: int, total: int) -> Estimate:
+    """Wilson's interval."""
+    if not total:
+        return Estimate(np.nan)
+    interval = stats.binomtest(hits, total).proportion_ci(method="wilson")
+    return Estimate(hits / total, float(interval.low), float(interval.high))
+
+
+def over_rows(y: NDArray[np.int64], figure: Callable[[NDArray[np.int64]], float]) -> Estimate:
+    """A bootstrap within each class. `figure` takes row numbers, so two models can share them."""
+    rng = np.random.default_rng(0)
+    members = [np.flatnonzero(y == label) for label in np.unique(y)]
+    values = [
+        figure(np.concatenate([rng.choice(rows, len(rows)) for rows in members]))
+        for _ in range(_RESAMPLES)
+    ]
+    low, high = np.quantile(values, [0.025, 0.975])
+    return Estimate(figure(np.arange(len(y))), float(low), float(high))

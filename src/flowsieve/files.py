@@ -1,0 +1,47 @@
+"""Outputs that appear whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from flowsieve.errors import FlowsieveError
+
+MIN_FREE_BYTES = 200 * 1024**2
+
+
+def check_disk_space(folder: Path = Path()) -> None:
+    """Refuse now what would otherwise fail after an hour of training."""
+    free = shutil.disk_usage(folder).free
+    if free < MIN_FREE_BYTES:
+        raise FlowsieveError(
+            f"{folder.resolve()}: the disk is full ({free // 1024**2} MiB free, "
+            f"{MIN_FREE_BYTES // 1024**2} MiB needed). `dvc gc -w` frees old outputs."
+        )
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a draft path, for a file or a folder, that replaces `target` on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            shutil.rmtree(target)
+        draft.replace(target)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with replacing(target) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(target: Path, value: object) -> None:
+    write_text(target, json.dumps(value, indent=2, allow_nan=False) + "\n")

@@ -1,0 +1,175 @@
+"""Parse delimited text. Clean blocks go through Arrow; any other is read line by line."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from flowsieve.errors import FlowsieveError, NoFlows
+from flowsieve.flows import layouts
+from flowsieve.flows.numbers import decimal_mark, is_ambiguous, parse_number
+from flowsieve.flows.pieces import GAP_WORDS, Garbled, Piece, not_a_number
+from flowsieve.flows.schemas import Hints, Schema
+
+MAX_LINES_ABOVE_HEADER = 100
+MAX_LINES_WITHOUT_FLOW = 2_000_000
+_SEPARATORS = ",;\t|"
+_SAMPLE_LINES = 200
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+class DelimitedText:
+    """Finds the header when made, and parses the rows when iterated."""
+
+    def __init__(self, source: str, blocks: Iterator[bytes], schema: Schema | None, hints: Hints):
+        self._source = source
+        self._blocks = blocks
+        self._next_line = 1
+        self._mark: str | None = None
+        columns, first_block = self._find_header(schema, hints)
+        self._blocks = chain([first_block], blocks)
+        # A separator at the end of the header adds no column.
+        while not columns[-1].strip():
+            columns.pop()
+        sample = self._sample(first_block) if layouts.needs_sample(columns, schema) else []
+        schema = schema or layouts.choose_schema(source, columns, sample, hints)
+        self.layout = layouts.match_layout(source, columns, schema)
+        self._numeric, self._text = self.layout.numeric, self.layout.text
+
+    def _find_header(self, schema: Schema | None, hints: Hints) -> tuple[list[str], bytes]:
+        is_empty = True
+        for block in self._blocks:
+            while block and self._next_line <= MAX_LINES_ABOVE_HEADER:
+                first, _, rest = block.partition(b"\n")
+                line = first.decode()
+                is_empty &= not line.strip()
+                self._separator = max(_SEPARATORS, key=line.count)
+                cells = _split(line, self._separator)
+                self._width = len(cells)
+                if implied := layouts.implied_header(cells):
+                    return list(implied), block
+                self._next_line += 1
+                if layouts.is_header(cells, schema, hints):
+                    return cells, rest
+                block = rest
+            if self._next_line > MAX_LINES_ABOVE_HEADER:
+                raise FlowsieveError(layouts.unknown_table(self._source))
+        if is_empty:
+            raise NoFlows(f"{self._source}: no flows: the file is empty.")
+        raise FlowsieveError(layouts.unknown_table(self._source))
+
+    def _sample(self, block: bytes) -> list[list[str]]:
+        lines = block.split(b"\n", _SAMPLE_LINES)[:-1]
+        return [_split(line.decode(), self._separator) for line in lines]
+
+    def __iter__(self) -> Iterator[Piece]:
+        without_flow = 0
+        for block in filter(None, self._blocks):
+            count = block.count(b"\n")
+            self._mark = self._mark or self._find_mark(block)
+            piece = self._parse_clean(block, count) or self._parse_each_line(block)
+            self._next_line += count
+            without_flow = 0 if len(piece.lines) else without_flow + count
+            if without_flow > MAX_LINES_WITHOUT_FLOW:
+                raise FlowsieveError(
+                    f"{self._source}: has over {MAX_LINES_WITHOUT_FLOW:,} lines in a row "
+                    "without a flow."
+                )
+            yield piece
+
+    def _find_mark(self, block: bytes) -> str | None:
+        cells = [
+            (self._next_line + offset, row[position].strip())
+            for offset, row in enumerate(self._sample(block))
+            if len(row) >= len(self.layout.columns)
+            for position in self._numeric
+        ]
+        mark = decimal_mark(cell for _, cell in cells)
+        for line, cell in [] if mark else cells:
+            if is_ambiguous(cell) and (self._separator != "," or "," in cell):
+                raise FlowsieveError(
+                    f"{self._source}: line {line}: cannot tell whether {cell} has a decimal mark "
+                    "or a thousands separator. Save it with commas between cells and decimal points."
+                )
+        return mark
+
+    def _parse_clean(self, block: bytes, count: int) -> Piece | None:
+        types = {str(position): pa.float64() for position in self._numeric}
+        types |= {str(position): pa.string() for position in self._text}
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(column_names=[str(n) for n in range(self._width)]),
+                pyarrow.csv.ParseOptions(delimiter=self._separator),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=GAP_WORDS,
+                    decimal_point=self._mark or ".",
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != count:
+            return None
+        numbers = np.empty((count, len(self._numeric)), np.float32, order="F")
+        for column, position in enumerate(self._numeric):
+            numbers[:, column] = table[str(position)].to_numpy()
+        text = {position: table[str(position)].combine_chunks() for position in self._text}
+        return Piece(self._next_line + np.arange(count), numbers, text)
+
+    def _parse_each_line(self, block: bytes) -> Piece:
+        names = [name.strip().lower() for name in self.layout.columns]
+        nothing = f' \t"{self._separator}'
+        lines, numbers, text, garbled = [], [], [], []
+        skipped: Counter[str] = Counter()
+        for number, line in enumerate(block.decode().split("\n")[:-1], self._next_line):
+            if not line.strip(nothing):
+                skipped["blank row"] += 1
+                continue
+            cells = _split(line, self._separator)
+            if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):
+                detail = f"{len(cells)} cells, not {len(names)}"
+                garbled.append(Garbled(number, "cut-off or garbled line", detail))
+                continue
+            values = self._numbers(number, cells)
+            if not isinstance(values, Garbled):
+                lines.append(number)
+                numbers.append(values)
+                text.append([cells[position] for position in self._text])
+            elif [cell.strip().lower() for cell in cells[: len(names)]] == names:
+                skipped["repeated header"] += 1
+            else:
+                garbled.append(values)
+        return Piece(
+            np.array(lines, np.int64),
+            np.array(numbers, np.float32).reshape(len(lines), len(self._numeric)),
+            {
+                position: pa.array([row[column] for row in text], pa.string())
+                for column, position in enumerate(self._text)
+            },
+            garbled,
+            skipped,
+        )
+
+    def _numbers(self, line: int, cells: list[str]) -> list[float] | Garbled:
+        values = []
+        for position in self._numeric:
+            cell = cells[position]
+            try:
+                values.append(float(cell) if cell.isdecimal() else parse_number(cell, self._mark or "."))
+            except ValueError:
+                return not_a_number(line, self.layout.columns[position], cell)
+        return values

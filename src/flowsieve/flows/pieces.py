@@ -1,0 +1,33 @@
+"""What the text parser and the frame parser hand to the reader."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+GAP_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan")
+
+
+class Garbled(NamedTuple):
+    line: int
+    reason: str
+    detail: str
+
+
+@dataclass
+class Piece:
+    """Consecutive lines of a table, parsed but not yet checked."""
+
+    lines: NDArray[np.int64]
+    numbers: NDArray[np.float32]
+    text: dict[int, pa.Array]
+    garbled: list[Garbled] = field(default_factory=list)
+    # Lines that never were flows, by reason.
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def not_a_number(line: int, column: str, cell: object) -> Garbled:
+    return Garbled(line, "text in a numeric column", f"{column.strip()} is {str(cell)[:40]!r}")

@@ -1,0 +1,1 @@
+"""Feature encodings, networks, trees and their export."""

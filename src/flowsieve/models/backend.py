@@ -1,0 +1,26 @@
+"""TensorFlow and Keras, imported quietly and set to repeat their results."""
+
+import os
+import sys
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+# The native libraries write their banners straight to the descriptor, whatever the log level.
+sys.stderr.flush()
+_stderr = os.dup(2)
+with open(os.devnull, "w") as _nowhere:
+    os.dup2(_nowhere.fileno(), 2)
+    try:
+        import keras
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    finally:
+        os.dup2(_stderr, 2)
+        os.close(_stderr)
+
+tf.get_logger().setLevel("ERROR")
+tf.config.experimental.enable_op_determinism()
+
+__all__ = ["keras", "tf"]

@@ -1,0 +1,54 @@
+"""Write an ONNX graph one operator at a time."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from flowsieve.runtime import INPUT
+
+_OPSET, _IR_VERSION = 17, 8
+
+
+class Graph:
+    def __init__(self, n_features: int):
+        self._n_features = n_features
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    @classmethod
+    def continuing(cls, model: bytes) -> "Graph":
+        """A graph that starts with all of `model`, whose outputs stay usable by name."""
+        loaded = onnx.load_from_string(model).graph
+        graph = cls(loaded.input[0].type.tensor_type.shape.dim[1].dim_value)
+        graph._nodes, graph._constants = list(loaded.node), list(loaded.initializer)
+        return graph
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add an operator and return its output's name. An input is a name or a constant."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = f"{kind}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def finish(self, **outputs: str) -> bytes:
+        """The serialized model, with each keyword as the name of a rows-by-values output."""
+        renames = [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
+        graph = helper.make_graph(
+            self._nodes + renames,
+            "flowsieve",
+            [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", self._n_features])],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", None]) for name in outputs],
+            self._constants,
+        )
+        model = helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
+        )
+        return bytes(model.SerializeToString())

@@ -1,0 +1,92 @@
+"""A model is a value: everything that defines one, as written in params.yaml."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from flowsieve.settings import Settings
+
+Width = Annotated[int, Field(ge=1, le=8192)]
+
+
+class Training(Settings):
+    """How a network is fitted. The defaults are the study's."""
+
+    epochs: int = Field(50, ge=1, le=10_000)
+    batch_size: int = Field(256, ge=2, le=65_536)
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    weight_decay: float = Field(0.0, ge=0, le=10)
+    # "plateau" stops early and lowers the rate on a plateau; "cosine" runs every epoch.
+    schedule: Literal["plateau", "cosine"] = "plateau"
+    stop_patience: int = Field(10, ge=1)
+    plateau_patience: int = Field(5, ge=1)
+    plateau_factor: float = Field(0.5, gt=0, lt=1)
+    min_learning_rate: float = Field(1e-5, ge=0, le=1)
+
+
+class _Spec(Settings):
+    class_weights: Literal["none", "sqrt", "balanced"] = "none"
+    weight_cap: float | None = Field(None, ge=1)
+    # Features that the model does not see.
+    without: list[str] = []
+
+
+class NetworkSpec(_Spec):
+    kind: Literal["network"] = "network"
+    encoding: Literal["standard", "signed_log", "quantile_bins", "label_bins"] = "standard"
+    bins: int = Field(16, ge=2, le=256)
+    # One token for the flow; one a feature, with a shared or its own embedding; one a group.
+    tokens: Literal["flow", "feature", "feature_own", "group"] = "flow"
+    # None passes the encoded features on as they are.
+    d_embedding: Width | None = None
+    n_blocks: int = Field(0, ge=0, le=48)
+    n_heads: int = Field(4, ge=1, le=64)
+    feed_forward: list[Width] = []
+    head: list[Width] = [64]
+    batch_norm: bool = False
+    dropout: float = Field(0.1, ge=0, lt=1)
+    # Replaces the shared `training` section for this model.
+    training: Training | None = None
+
+    @model_validator(mode="after")
+    def _tokens_have_a_width(self) -> Self:
+        if self.tokens != "flow" and self.d_embedding is None:
+            raise ValueError(f"tokens: {self.tokens} needs d_embedding")
+        return self
+
+
+class TreeSpec(_Spec):
+    kind: Literal["forest", "lightgbm", "xgboost"]
+    n_trees: int = Field(200, ge=1, le=100_000)
+    max_depth: int | None = Field(None, ge=1, le=64)
+    # Share of the features that each split (forest) or tree (boosting) may use.
+    feature_share: float = Field(1.0, gt=0, le=1)
+    min_leaf_rows: int = Field(1, ge=1)
+    learning_rate: float = Field(0.1, gt=0, le=1)
+    l2: float = Field(1.0, ge=0)
+    min_leaf_weight: float = Field(1.0, ge=0)
+
+
+class BenignSpec(_Spec):
+    """Calls every flow benign: the score that any detector must beat."""
+
+    kind: Literal["benign"]
+
+
+def _kind(value: Any) -> str:
+    kind = value.get("kind") if isinstance(value, dict) else getattr(value, "kind", None)
+    return {None: "(network)", "network": "(network)", "benign": "(benign)"}.get(kind, "(trees)")
+
+
+Spec = Annotated[
+    Annotated[NetworkSpec, Tag("(network)")]
+    | Annotated[TreeSpec, Tag("(trees)")]
+    | Annotated[BenignSpec, Tag("(benign)")],
+    Discriminator(_kind),
+]
+_AnySpec = TypeVar("_AnySpec", bound=_Spec)
+
+
+def changed(spec: _AnySpec, **changes: Any) -> _AnySpec:
+    """A validated copy of `spec` with some fields replaced."""
+    return spec.model_validate({**spec.model_dump(), **changes})

@@ -1,0 +1,42 @@
+"""A page is a list of sections, each with text, tables and figures."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from flowsieve.files import write_text
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # How many columns, from the left, hold text and not numbers.
+    left: int = 1
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    png: bytes
+
+    @property
+    def url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence[str | Table | Picture]
+
+
+def write_page(
+    path: Path, title: str, lead: str, sections: Sequence[Section], simulated: bool = False
+) -> None:
+    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    write_text(path, environment.from_string(template).render(title=title, lead=lead, sections=sections, simulated=simulated))

@@ -1,0 +1,175 @@
+"""params.yaml as frozen, strict models."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.schemas import Hints
+from flowsieve.models.specs import NetworkSpec, Spec, Training, changed
+from flowsieve.settings import Settings
+
+PARAMS_FILE = Path("params.yaml")
+TUNED = "sto-tuned"
+RESIZED = "sto-resized"
+# Names that the pipeline uses for folders of its own under runs/.
+_RESERVED = (TUNED, RESIZED, "ablation", "search", "detectors")
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("lists a value twice")
+    return values
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+Names = Annotated[list[Name], Field(min_length=1), AfterValidator(_distinct)]
+Seeds = Annotated[
+    list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1), AfterValidator(_distinct)
+]
+
+
+class Data(Settings):
+    source: Literal["auto", "files", "simulated"] = "auto"
+    simulated_flows: int = Field(3000, ge=200, le=1_000_000)
+    unseen_files: list[str] = []
+    exporter: str | None = None
+    label: str | None = None
+    benign: str | int | None = None
+    ignore: list[str] = []
+
+    @property
+    def hints(self) -> Hints:
+        benign = None if self.benign is None else str(self.benign)
+        return Hints(self.label, benign, tuple(self.ignore))
+
+
+class Sample(Settings):
+    classes: Literal["all"] | list[str] = "all"
+    size: int = Field(100_000, ge=100)
+    large_size: int = Field(150_000, ge=100)
+    drop_duplicates: bool = False
+    gaps: Literal["median", "interpolate"] = "median"
+    priors: Literal["cicids2017"] | dict[str, Annotated[float, Field(gt=0)]] | None = None
+    unseen_per_class: int = Field(20_000, ge=0)
+
+    @model_validator(mode="after")
+    def _large_is_larger(self) -> Self:
+        if self.large_size <= self.size:
+            raise ValueError("large_size must be above size")
+        return self
+
+
+class SplitSettings(Settings):
+    method: Literal["random", "grouped", "time"] = "random"
+    test: float = Field(0.2, ge=0.01, le=0.5)
+    validation: float = Field(0.1, ge=0.01, le=0.5)
+
+
+class Step(Settings):
+    name: str = Field(min_length=1)
+    change: dict[str, Any]
+
+
+class Search(Settings):
+    trials: int = Field(10, ge=1, le=10_000)
+    weight_cap: list[Annotated[float, Field(ge=1)]] = Field([2, 100], min_length=2, max_length=2)
+    dropout: list[Annotated[float, Field(ge=0, lt=1)]] = Field([0, 0.5], min_length=2, max_length=2)
+
+    @model_validator(mode="after")
+    def _ranges_rise(self) -> Self:
+        if self.weight_cap[0] > self.weight_cap[1] or self.dropout[0] > self.dropout[1]:
+            raise ValueError("a range must be [lowest, highest]")
+        return self
+
+
+class Registry(Settings):
+    name: Name = "flowsieve"
+    candidates: Names
+    false_alarm_budget: float = Field(0.001, gt=0, le=0.5)
+
+
+class Params(Settings):
+    seeds: Seeds = [42]
+    data: Data = Data()
+    sample: Sample = Sample()
+    split: SplitSettings = SplitSettings()
+    training: Training = Training()
+    models: dict[Name, Spec]
+    compare: Names
+    ablation: list[Step]
+    search: Search = Search()
+    registry: Registry
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        if taken := [name for name in _RESERVED if name in self.models]:
+            raise ValueError(f"models: the name {taken[0]} is the pipeline's own")
+        if unknown := [name for name in self.compare if name not in self.models]:
+            raise ValueError(f"compare: {unknown[0]} is not under models")
+        networks = [name for name in self.compare if isinstance(self.models[name], NetworkSpec)]
+        if not {"stb", "sto"} <= set(networks):
+            raise ValueError("compare: must list the networks stb and sto, which later stages use")
+        for name in self.registry.candidates:
+            if name not in (*networks, TUNED):
+                raise ValueError(f"registry.candidates: {name} is no network in compare, nor {TUNED}")
+        try:
+            self.ablation_steps()
+        except ValidationError as error:
+            raise ValueError(f"ablation: {_describe(error)}") from None
+        return self
+
+    def spec(self, name: str) -> Spec:
+        """A model's spec, with the shared training section filled in."""
+        if name not in self.models:
+            raise FlowsieveError(
+                f"{PARAMS_FILE}: no model {name!r}. Expected one of {', '.join(self.models)}."
+            )
+        spec = self.models[name]
+        if isinstance(spec, NetworkSpec) and spec.training is None:
+            return changed(spec, training=self.training)
+        return spec
+
+    def network(self, name: str) -> NetworkSpec:
+        spec = self.spec(name)
+        if not isinstance(spec, NetworkSpec):
+            raise FlowsieveError(f"{PARAMS_FILE}: models.{name} must be a network.")
+        return spec
+
+    def ablation_steps(self) -> dict[str, NetworkSpec]:
+        """STB, each step on top of those before it, then STO."""
+        spec = self.network("stb")
+        steps = {"1 STB": spec}
+        for number, step in enumerate(self.ablation, 2):
+            spec = steps[f"{number} + {step.name}"] = changed(spec, **step.change)
+        return {**steps, f"{len(steps) + 1} STO": self.network("sto")}
+
+
+def _describe(error: ValidationError) -> str:
+    """The first fault, as `key: cause`."""
+    # Where a key takes several types, the deepest complaint is the one about what was meant.
+    faults = error.errors()
+    fault = max((f for f in faults if f["loc"][:2] == faults[0]["loc"][:2]), key=lambda f: len(f["loc"]))
+    key = ".".join(str(part) for part in fault["loc"] if not {"(", "["} & set(str(part)))
+    if fault["type"] == "extra_forbidden":
+        return f"{key}: unknown key"
+    cause = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] not in ("value_error", "missing"):
+        cause += f", not {fault['input']!r}"
+    return f"{key}: {cause}" if key else cause
+
+
+def load_params(path: Path = PARAMS_FILE) -> Params:
+    if not path.exists():
+        raise FlowsieveError(
+            f"{path}: not found. Run this in a project's folder, or make one: flowsieve init DIR"
+        )
+    try:
+        # The parser that DVC uses, so that both read the same values.
+        return Params.model_validate(YAML(typ="safe").load(path))
+    except YAMLError as error:
+        raise FlowsieveError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from None
+    except ValidationError as error:
+        raise FlowsieveError(f"{path}: {_describe(error)}. See docs/params.md.") from None

@@ -1,0 +1,24 @@
+"""Where a project keeps its files, relative to its folder."""
+
+import os
+from pathlib import Path
+
+INCOMING = Path("data/incoming")
+RAW = Path("data/raw/flows.parquet")
+SOURCE_RECORD = Path("data/source.json")
+MAIN_SAMPLE = Path("data/sampled/main")
+RESIZED_SAMPLE = Path("data/sampled/resized")
+RUNS = Path("runs")
+DETECTORS = RUNS / "detectors"
+REPORTS = Path("reports")
+REGISTERED = REPORTS / "registered.json"
+# Finished runs of the studies that are no DVC stage, kept so that they resume.
+STUDIES = Path("studies")
+
+
+def project_folder() -> Path:
+    """The user's project, also from a subfolder or from a queued experiment's temporary copy."""
+    if "DVC_ROOT" in os.environ:
+        return Path(os.environ["DVC_ROOT"]).resolve()
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / "dvc.yaml").exists()), here)

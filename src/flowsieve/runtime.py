@@ -1,0 +1,50 @@
+"""Run an ONNX graph on any number of rows."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+INPUT = "features"
+# Small enough that a piece's intermediate values stay in one core's cache.
+_ROWS_A_CALL = 256
+
+Floats = NDArray[np.float32]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Runner:
+    """Calling it gives the first of the named outputs."""
+
+    def __init__(self, model: bytes, *outputs: str):
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        # The operators are too small to share between cores, so the rows are shared instead.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._outputs = list(outputs)
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.run(x)[0]
+
+    def run(self, x: Floats) -> Sequence[Floats]:
+        if not len(x):
+            return [output[:0] for output in self._run_piece(np.zeros((1, x.shape[1]), np.float32))]
+        if len(x) <= _ROWS_A_CALL:
+            return self._run_piece(x)
+        pieces = [x[start : start + _ROWS_A_CALL] for start in range(0, len(x), _ROWS_A_CALL)]
+        each = -(-len(pieces) // _cores())
+        shares = [pieces[start : start + each] for start in range(0, len(pieces), each)]
+        with ThreadPoolExecutor(len(shares)) as pool:
+            done = pool.map(lambda share: [self._run_piece(piece) for piece in share], shares)
+            results = [result for share in done for result in share]
+        return [np.concatenate(output) for output in zip(*results, strict=True)]
+
+    def _run_piece(self, x: Floats) -> list[Floats]:
+        return list(self._session.run(self._outputs, {INPUT: np.ascontiguousarray(x)}))

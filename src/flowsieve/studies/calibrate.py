@@ -1,0 +1,14 @@
+"""The `calibrate` stages: a registry candidate's first seed becomes a detector."""
+
+from flowsieve import paths
+from flowsieve.datasets.split import read_split
+from flowsieve.params import Params
+from flowsieve.training.deploy import write_detector
+from flowsieve.training.outcome import load_outcomes
+
+
+def run(params: Params, name: str) -> None:
+    [outcome] = load_outcomes(paths.RUNS / name, params.seeds[:1])
+    split = read_split(paths.MAIN_SAMPLE, params.seeds[0]).without_test()
+    budget = params.registry.false_alarm_budget
+    write_detector(name, outcome, split, outcome.calibration(budget), budget, paths.DETECTORS / name)

@@ -1,0 +1,14 @@
+"""The `more_data` stage: STO on the larger sample or, for a small input, on two thirds of it."""
+
+from flowsieve import paths
+from flowsieve.datasets.split import read_split
+from flowsieve.params import RESIZED, Params
+from flowsieve.studies.outputs import save_model_outputs
+from flowsieve.studies.train import train_each_seed
+
+
+def run(params: Params) -> None:
+    rows = len(read_split(paths.RESIZED_SAMPLE, params.seeds[0]).train)
+    title = f"sto on {rows:,} training rows"
+    outcomes = train_each_seed(title, params.spec("sto"), paths.RESIZED_SAMPLE, params.seeds)
+    save_model_outputs(RESIZED, outcomes)

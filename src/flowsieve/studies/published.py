@@ -1,0 +1,16 @@
+"""The figures that the study reports, in percent. They are shown, and decide nothing."""
+
+TITLE = (
+    "Transformer Tokenization Strategies for Network Intrusion Detection: "
+    "Addressing Class Imbalance Through Architecture Optimization"
+)
+# Accuracy, precision, recall and F1. The study does not say how the last three are averaged.
+RESULTS = {
+    "FTT, 100 K": (57.09, 52.34, 48.92, 50.56),
+    "STB, 100 K": (79.47, 76.82, 75.19, 75.99),
+    "STO, 100 K": (94.52, 93.87, 93.21, 93.54),
+    "STO, 150 K": (95.22, None, None, None),
+}
+ACCURACY = {"ftt": 57.09, "stb": 79.47, "sto": 94.52}
+ABLATION = (79.47, 84.97, 91.47, 92.97, 93.97, 94.52)
+GAINS = {"tokenization": 22.38, "architecture": 15.05, "more data": 0.70}

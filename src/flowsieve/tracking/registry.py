@@ -1,0 +1,136 @@
+"""Read the model registry, and move its aliases."""
+
+import atexit
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from flowsieve.detector.engine import Engine
+from flowsieve.detector.manifest import MANIFEST_FILE
+from flowsieve.errors import FlowsieveError
+from flowsieve.files import replacing
+from flowsieve.flows.schemas import KNOWN, Schema
+from flowsieve.tracking.store import connect, project_lock
+
+# isort: split
+from mlflow.artifacts import download_artifacts
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+
+
+def registry_name(base: str, schema: Schema) -> str:
+    """Models that read other features never share a name, so an alias keeps its input."""
+    if schema.is_cicflowmeter:
+        return base
+    if any((known.kind, known.features) == (schema.kind, schema.features) for known in KNOWN):
+        return f"{base}-{schema.kind}"
+    features = sorted(name.lower() for name in schema.features)
+    return f"{base}-{schema.kind}-{hashlib.sha256(repr(features).encode()).hexdigest()[:6]}"
+
+
+@contextmanager
+def _naming(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        cause = error.message.splitlines()[0].rstrip(".")
+        raise FlowsieveError(f"{subject}: {cause}. `flowsieve models` lists what is registered.") from None
+
+
+def fetch(uri: str) -> Path:
+    """A local copy of a model or artifact, which lasts as long as the process."""
+    connect(must_exist=True)
+    folder = tempfile.mkdtemp(prefix="flowsieve-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with _naming(uri):
+        return Path(download_artifacts(uri, dst_path=folder))
+
+
+def all_versions(name: str | None = None) -> list[ModelVersion]:
+    """flowsieve's versions, oldest first, with their aliases."""
+    client = connect(must_exist=True)
+    versions = []
+    for model in client.search_registered_models(max_results=1000):
+        if name in (None, model.name) and model.tags.get("made_by") == "flowsieve":
+            for version in client.search_model_versions(f"name = '{model.name}'"):
+                version.aliases = [alias for alias, at in model.aliases.items() if str(at) == str(version.version)]
+                versions.append(version)
+    return sorted(versions, key=lambda version: (version.name, int(version.version)))
+
+
+def champion(name: str) -> ModelVersion | None:
+    return next((version for version in all_versions(name) if CHAMPION in version.aliases), None)
+
+
+def load_checked(version: ModelVersion) -> Engine:
+    """Load a version from the registry and score a flow with it."""
+    engine = Engine.load(f"models:/{version.name}/{version.version}")
+    engine.check()
+    return engine
+
+
+def is_simulated(version: ModelVersion) -> bool:
+    return bool(version.tags.get("simulated") == "true")
+
+
+def give_alias(version: ModelVersion, alias: str, reason: str, replaced: ModelVersion | None = None) -> None:
+    client, name, number = connect(), version.name, version.version
+    client.set_model_version_tag(name, number, "reason", reason)
+    if replaced:
+        client.set_model_version_tag(name, number, "replaced", replaced.version)
+    client.set_registered_model_alias(name, alias, number)
+    if alias == CHAMPION and CHALLENGER in version.aliases:
+        client.delete_registered_model_alias(name, CHALLENGER)
+
+
+def _checked_successor(name: str, number: str, current: ModelVersion | None) -> ModelVersion:
+    with _naming(f"{name} version {number}"):
+        version = connect().get_model_version(name, number)
+    if current and is_simulated(version) and not is_simulated(current):
+        raise FlowsieveError(
+            f"{name} version {number} was trained on simulated flows, and never displaces "
+            f"version {current.version}, which was trained on real ones."
+        )
+    load_checked(version)
+    return version
+
+
+def promote(name: str, number: int) -> str:
+    connect(must_exist=True)
+    with project_lock():
+        current = champion(name)
+        if current and int(current.version) == number:
+            return f"{name} version {number} is already the champion."
+        give_alias(_checked_successor(name, str(number), current), CHAMPION, "promoted by hand", current)
+    return f"{name} version {number} is the champion. Restart any server to use it."
+
+
+def rollback(name: str) -> str:
+    connect(must_exist=True)
+    with project_lock():
+        current = champion(name)
+        if current is None or "replaced" not in current.tags:
+            raise FlowsieveError(f"{name}: there is no earlier champion to roll back to.")
+        earlier = _checked_successor(name, current.tags["replaced"], current)
+        # Its own `replaced` tag stays, so that the next rollback goes further back.
+        give_alias(earlier, CHAMPION, f"rolled back from version {current.version}")
+    return f"{name} version {earlier.version} is the champion again. Restart any server to use it."
+
+
+def export(model: str, target: Path) -> Engine:
+    is_occupied = target.exists() and (not target.is_dir() or any(target.iterdir()))
+    engine = Engine.load(model)
+    if is_occupied:
+        # Only an earlier export is replaced, and only if nothing else has been put in it.
+        own = {path.name for path in engine.folder.iterdir()}
+        if not (target / MANIFEST_FILE).exists() or {path.name for path in target.iterdir()} - own:
+            raise FlowsieveError(f"{target}: holds other files. Name a new or empty folder.")
+    with replacing(target.resolve()) as draft:
+        shutil.copytree(engine.folder, draft)
+        draft.chmod(0o755)
+    return engine

@@ -1,0 +1,127 @@
+"""Connect to MLflow: the server that MLFLOW_TRACKING_URI names, or the project's own database."""
+
+import logging
+import os
+import re
+import sqlite3
+import warnings
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+# By default MLflow retries a dead server for about four minutes.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+
+import mlflow
+import requests
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy import create_engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.paths import project_folder
+
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+_SECONDS_TO_ANSWER = 5
+
+for _name in ("alembic", "urllib3"):
+    logging.getLogger(_name).setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", module="mlflow")
+
+
+def _own_database() -> Path:
+    return project_folder() / "mlflow.db"
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{_own_database().as_posix()}"
+
+
+def uses_own_database() -> bool:
+    return Path(tracking_uri().removeprefix("sqlite:///")).resolve() == _own_database()
+
+
+def artifact_folder() -> Path:
+    return project_folder() / "mlruns"
+
+
+def without_password(uri: str) -> str:
+    return re.sub(r"(://[^:/@]*):[^@]*@", r"\1:***@", uri)
+
+
+def ui_command() -> str:
+    uri = without_password(tracking_uri())
+    if uri.startswith("http"):
+        return f"open {uri}"
+    return "uv run mlflow ui" + ("" if uses_own_database() else f" --backend-store-uri {uri}")
+
+
+def project_lock() -> FileLock:
+    """Held while this project's processes change what they share in MLflow."""
+    return FileLock(project_folder() / ".mlflow.lock", is_singleton=True)
+
+
+def connect(*, must_exist: bool = False) -> MlflowClient:
+    if must_exist and uses_own_database() and not _own_database().exists():
+        raise FlowsieveError(
+            f"{_own_database()}: not found, so there is no registered model. Run `dvc repro "
+            "register` in a project, set MLFLOW_TRACKING_URI, or name an exported detector."
+        )
+    return _connect(tracking_uri(), uses_own_database())
+
+
+@cache
+def _connect(uri: str, is_own: bool) -> MlflowClient:
+    try:
+        # MLflow's own first contact waits minutes for a server that does not answer.
+        if uri.startswith("http"):
+            requests.head(uri, timeout=_SECONDS_TO_ANSWER)
+        elif uri.startswith(("postgresql", "mysql")):
+            create_engine(uri, connect_args={"connect_timeout": _SECONDS_TO_ANSWER}).connect().close()
+    except requests.exceptions.SSLError:
+        pass  # It answers, and MLflow has its own certificate settings.
+    except (requests.RequestException, SQLAlchemyError):
+        raise FlowsieveError(
+            f"{without_password(uri)}: the tracking server does not answer. Start it, or unset "
+            "MLFLOW_TRACKING_URI to use the project's own database."
+        ) from None
+    try:
+        mlflow.set_tracking_uri(uri)
+        client = MlflowClient(uri) if not is_own else _open_own_database(uri)
+        client.search_experiments(max_results=1)
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+        cause = str(error).splitlines()[0]
+        raise FlowsieveError(f"{without_password(uri)}: cannot use this tracking store: {cause}") from None
+    return client
+
+
+def _open_own_database(uri: str) -> MlflowClient:
+    """MLflow stores absolute paths, so they are rewritten when the project folder has moved."""
+    with project_lock():
+        client = MlflowClient(uri)
+        with closing(sqlite3.connect(_own_database(), timeout=60)) as database, database:
+            here = artifact_folder().as_posix()
+            for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
+                old, _, leaf = location.rpartition("/")
+                is_local = "://" not in old or old.startswith("file:")
+                if is_local and old.endswith("/mlruns") and old != here and (artifact_folder() / leaf).exists():
+                    for table, column in _PATH_COLUMNS:
+                        database.execute(
+                            f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "
+                            f"WHERE substr({column}, 1, length(:old) + 1) = :old || '/'",
+                            {"here": here, "old": old},
+                        )
+    return client

@@ -1,0 +1,67 @@
+"""Make a detector of a fitted network: calibrate it, and write its graph and manifest."""
+
+import hashlib
+import math
+from pathlib import Path
+
+import numpy as np
+
+from flowsieve.datasets.split import Split
+from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, Manifest, TrainedOn
+from flowsieve.errors import FlowsieveError
+from flowsieve.evaluation.calibration import Calibration
+from flowsieve.evaluation.metrics import figures, log_loss, selection_f1
+from flowsieve.files import replacing
+from flowsieve.models.encodings import training_medians
+from flowsieve.models.graph import Graph
+from flowsieve.training.outcome import Outcome
+
+
+def write_detector(name: str, outcome: Outcome, split: Split, calibration: Calibration, budget: float, folder: Path) -> Manifest:
+    if outcome.onnx is None:
+        raise FlowsieveError(f"{name} is no network, so it cannot become a detector.")
+    graph = Graph.continuing(outcome.onnx)
+    logits = graph.op("Add", graph.op("Div", "logits", calibration.temperature), calibration.offsets)
+    onnx = graph.finish(calibrated_logits=logits, probabilities=graph.op("Softmax", logits))
+
+    about, validation = split.about, outcome.scores["validation"]
+    verdicts = calibration.verdicts(validation)
+    measured = figures(validation, verdicts) | {
+        "selection_f1": selection_f1(validation, verdicts),
+        "log_loss": log_loss(calibration.apply(validation)),
+    }
+    manifest = Manifest(
+        table=split.schema,
+        classes=about.classes,
+        exporter=about.source.exporter,
+        threshold=calibration.threshold,
+        false_alarm_budget=budget,
+        threshold_note=calibration.note,
+        trained_on=TrainedOn(
+            model=name,
+            data=about.source.name,
+            simulated=about.source.simulated,
+            data_hash=split.digest,
+            training_rows=len(split.train),
+            validation_rows=len(split.validation),
+            seed=about.seed,
+        ),
+        validation={metric: value for metric, value in measured.items() if not math.isnan(value)},
+        typical_benign=_typical_benign(split).tolist(),
+        graph_sha256=hashlib.sha256(onnx).hexdigest(),
+    )
+    with replacing(folder) as draft:
+        draft.mkdir()
+        (draft / GRAPH_FILE).write_bytes(onnx)
+        (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    return manifest
+
+
+def _typical_benign(split: Split) -> np.ndarray:
+    benign = split.train.x[split.train.y == 0]
+    typical = training_medians(benign)
+    for at, name in enumerate(split.schema.features):
+        if name in split.schema.categorical:
+            codes, counts = np.unique(benign[:, at], return_counts=True)
+            typical[at] = codes[counts.argmax()]
+    return typical

@@ -1,0 +1,85 @@
+"""The result of one experiment, and its files."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from flowsieve.datasets.split import About
+from flowsieve.evaluation.calibration import Calibration, calibrate
+from flowsieve.evaluation.scores import Scores
+from flowsieve.files import replacing
+from flowsieve.models.specs import Spec
+
+
+class Record(BaseModel, frozen=True):
+    spec: Spec
+    about: About
+    data_hash: str
+    sizes: dict[str, int]
+    test_twins: int
+    assumed_counts: list[float]
+    history: list[dict[str, float]]
+    n_parameters: int | None
+    seconds: float
+
+    @property
+    def n_flows(self) -> int:
+        return self.sizes["train"] + self.sizes["validation"] + self.sizes["test"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: Record
+    # "validation" always; "test" and "unseen" where the split has such rows.
+    scores: dict[str, Scores]
+    onnx: bytes | None
+
+    @property
+    def held_out(self) -> Scores:
+        """Test and unseen rows together, weighted to the priors or else to the input's counts."""
+        if "unseen" not in self.scores:
+            return self.scores["test"]
+        test, unseen, about = self.scores["test"], self.scores["unseen"], self.record.about
+        return Scores(
+            np.concatenate([test.y, unseen.y]),
+            np.concatenate([test.logits, unseen.logits]),
+            about.priors or [float(count) for count in about.input_counts],
+        )
+
+    def calibration(self, budget: float) -> Calibration:
+        record = self.record
+        true_counts = record.about.priors or record.about.input_counts
+        return calibrate(self.scores["validation"], record.assumed_counts, true_counts, budget)
+
+    def without_test(self) -> "Outcome":
+        return replace(self, scores={"validation": self.scores["validation"]})
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder) as draft:
+            draft.mkdir()
+            (draft / "record.json").write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
+            for part, scores in self.scores.items():
+                np.savez(draft / f"{part}.npz", y=scores.y, logits=scores.logits)
+            if self.onnx:
+                (draft / "network.onnx").write_bytes(self.onnx)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Outcome":
+        record = Record.model_validate_json((folder / "record.json").read_bytes())
+        scores = {}
+        for part in ("validation", "test", "unseen"):
+            if (path := folder / f"{part}.npz").exists():
+                with np.load(path) as arrays:
+                    scores[part] = Scores(arrays["y"], arrays["logits"], record.about.priors)
+        onnx = folder / "network.onnx"
+        return cls(record, scores, onnx.read_bytes() if onnx.exists() else None)
+
+
+def outcome_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def load_outcomes(folder: Path, seeds: list[int]) -> list[Outcome]:
+    return [Outcome.load(outcome_folder(folder, seed)) for seed in seeds]
