@@ -48,7 +48,7 @@ def show_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, stdout: bool = False, left: int = 1
 ) -> None:
     """Print a table whose first `left` columns are text and whose others are numbers."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_header=any(header), pad_edge=False, show_edge=False, collapse_padding=True)
     for position, title in enumerate(header):
         table.add_column(title, justify="left" if position < left else "right", overflow="fold")
     for row in rows:

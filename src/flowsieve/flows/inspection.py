@@ -91,3 +91,19 @@ def _inspect_table(table: FlowTable) -> tuple[dict[str, Any], NDArray[np.uint64]
         "non_finite_cells": non_finite,
         "set_aside": dict(set_aside),
     }, all_prints
+
+
+def describe(found: dict[str, Any]) -> list[tuple[str, str]]:
+    """What `inspect` found, as names and values for a person."""
+    lines = [
+        ("file", f"{file['file']} ({file['rows']:,} rows)") for file in found["files"]
+    ] + [
+        ("layout", found["layout"]),
+        ("exporter", found["exporter"] or "not CICFlowMeter"),
+        ("rows", f"{found['rows']:,}"),
+        ("duplicates", f"{found['duplicates']:,}"),
+        ("non-finite cells", f"{found['non_finite_cells']:,}"),
+        ("unlabelled", f"{found['unlabelled']:,}"),
+    ]
+    lines += [("set aside", f"{count:,} {reason}") for reason, count in found["set_aside"].items()]
+    return lines + [("class", f"{count:>9,} {label}") for label, count in found["classes"].items()]

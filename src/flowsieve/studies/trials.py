@@ -1,14 +1,16 @@
 """An Optuna study around STO, which one worker or several can run and resume."""
 
+import shutil
 import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
-from flowsieve import console
+from flowsieve import console, paths
 from flowsieve.datasets.split import Split
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.metrics import log_loss, rank_key, selection_f1
@@ -18,10 +20,13 @@ from flowsieve.studies.keys import work_key
 from flowsieve.studies.logged import announce, train_in
 from flowsieve.tracking.runs import Run, start_run
 from flowsieve.tracking.store import connect, without_password
+from flowsieve.training.outcome import outcome_folder
 
 HEARTBEAT_SECONDS = 5
 # A worker that has been silent for this long counts as dead.
 GRACE_SECONDS = 30
+# The current study's trials, from which `flowsieve restore` logs them again.
+_TRIALS = paths.RUNS / "search" / "trials"
 _ENDED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -74,6 +79,8 @@ class Trials:
         wanted, ended = self._settings.trials, len(self._in_state(*_ENDED))
         if ended:
             console.say(f"Resuming the study {self.name} after {ended} trials.")
+        elif not self._is_shared:
+            shutil.rmtree(_TRIALS, ignore_errors=True)
         countdown = console.Countdown("Search", wanted - ended)
 
         while (ended := len(self._in_state(*_ENDED))) < wanted:
@@ -119,6 +126,8 @@ class Trials:
             spec = changed(self._base, weight_cap=cap, dropout=dropout)
             outcome = train_in(run, name, spec, self._split, should_stop)
             run.log(tags={"pruned": str(is_pruned).lower(), "study": self.name})
+        if not self._is_shared:
+            replace(outcome, onnx=None).save(outcome_folder(_TRIALS / f"trial {trial.number}", outcome.record.about.seed))
         announce(name + (" (pruned)" if is_pruned else ""), outcome)
         if is_pruned:
             raise optuna.TrialPruned

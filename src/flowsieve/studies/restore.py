@@ -1,0 +1,35 @@
+"""Fill MLflow and the registry from the pipeline's outputs, after the database is lost or new."""
+
+from pathlib import Path
+
+from flowsieve import console, paths
+from flowsieve.errors import FlowsieveError
+from flowsieve.params import RESIZED, TUNED, Params
+from flowsieve.studies import register
+from flowsieve.studies.logged import log_again, run_name
+from flowsieve.tracking.runs import Run, start_run
+from flowsieve.training.outcome import Outcome
+
+
+def _log_folder(name: str, folder: Path, seeds: list[int], parent: Run | None = None) -> None:
+    for path in sorted(folder.glob("seed-*")):
+        outcome = Outcome.load(path)
+        with start_run(run_name(name, outcome.record.about.seed, seeds), parent) as run:
+            log_again(run, outcome)
+        console.say(f"Logged {name}.")
+
+
+def restore_tracking(params: Params) -> None:
+    if not all((paths.DETECTORS / name).exists() for name in params.registry.candidates):
+        raise FlowsieveError(f"{paths.DETECTORS}: nothing to restore from. Run `dvc pull` or `dvc repro`.")
+    for name in (*params.compare, RESIZED, TUNED):
+        _log_folder(name, paths.RUNS / name, params.seeds)
+    if (paths.RUNS / "ablation").exists():
+        with start_run("ablation") as parent:
+            for step, name in enumerate(params.ablation_steps(), 1):
+                _log_folder(name, paths.RUNS / "ablation" / f"step-{step}", params.seeds, parent)
+    if trials := sorted((paths.RUNS / "search").glob("trials/*")):
+        with start_run("search") as parent:
+            for folder in trials:
+                _log_folder(folder.name, folder, params.seeds[:1], parent)
+    register.run(params)
