@@ -103,22 +103,35 @@ stages:
         - src/flowsieve/flows/fingerprints.py
         - src/flowsieve/flows/labels.py
         - src/flowsieve/flows/layouts.py
+        - src/flowsieve/flows/lengths.py
         - src/flowsieve/flows/pieces.py
         - src/flowsieve/flows/schemas.py
         - src/flowsieve/flows/table.py
-        - src/flowsieve/models
+        - src/flowsieve/models/backend.py
+        - src/flowsieve/models/bins.py
+        - src/flowsieve/models/encodings.py
+        - src/flowsieve/models/export.py
+        - src/flowsieve/models/gaps.py
+        - src/flowsieve/models/graph.py
+        - src/flowsieve/models/network.py
+        - src/flowsieve/models/specs.py
+        - src/flowsieve/models/tokens.py
+        - src/flowsieve/models/trees.py
         - src/flowsieve/studies/logged.py
         - src/flowsieve/studies/outputs.py
         - src/flowsieve/studies/train.py
         - src/flowsieve/tracking/logbook.py
         - src/flowsieve/tracking/runs.py
         - src/flowsieve/tracking/store.py
+        - src/flowsieve/training/augment.py
         - src/flowsieve/training/experiment.py
         - src/flowsieve/training/fit.py
         - src/flowsieve/training/fitted.py
+        - src/flowsieve/training/metering.py
         - src/flowsieve/training/networks.py
         - src/flowsieve/training/outcome.py
         - src/flowsieve/training/rivals.py
+        - src/flowsieve/training/state.py
         - src/flowsieve/training/weights.py
 
   more_data:
@@ -153,10 +166,20 @@ stages:
       - src/flowsieve/flows/fingerprints.py
       - src/flowsieve/flows/labels.py
       - src/flowsieve/flows/layouts.py
+      - src/flowsieve/flows/lengths.py
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
-      - src/flowsieve/models
+      - src/flowsieve/models/backend.py
+      - src/flowsieve/models/bins.py
+      - src/flowsieve/models/encodings.py
+      - src/flowsieve/models/export.py
+      - src/flowsieve/models/gaps.py
+      - src/flowsieve/models/graph.py
+      - src/flowsieve/models/network.py
+      - src/flowsieve/models/specs.py
+      - src/flowsieve/models/tokens.py
+      - src/flowsieve/models/trees.py
       - src/flowsieve/studies/logged.py
       - src/flowsieve/studies/more_data.py
       - src/flowsieve/studies/outputs.py
@@ -164,12 +187,15 @@ stages:
       - src/flowsieve/tracking/logbook.py
       - src/flowsieve/tracking/runs.py
       - src/flowsieve/tracking/store.py
+      - src/flowsieve/training/augment.py
       - src/flowsieve/training/experiment.py
       - src/flowsieve/training/fit.py
       - src/flowsieve/training/fitted.py
+      - src/flowsieve/training/metering.py
       - src/flowsieve/training/networks.py
       - src/flowsieve/training/outcome.py
       - src/flowsieve/training/rivals.py
+      - src/flowsieve/training/state.py
       - src/flowsieve/training/weights.py
 
   ablation:
@@ -205,21 +231,34 @@ stages:
       - src/flowsieve/flows/fingerprints.py
       - src/flowsieve/flows/labels.py
       - src/flowsieve/flows/layouts.py
+      - src/flowsieve/flows/lengths.py
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
-      - src/flowsieve/models
+      - src/flowsieve/models/backend.py
+      - src/flowsieve/models/bins.py
+      - src/flowsieve/models/encodings.py
+      - src/flowsieve/models/export.py
+      - src/flowsieve/models/gaps.py
+      - src/flowsieve/models/graph.py
+      - src/flowsieve/models/network.py
+      - src/flowsieve/models/specs.py
+      - src/flowsieve/models/tokens.py
+      - src/flowsieve/models/trees.py
       - src/flowsieve/studies/ablation.py
       - src/flowsieve/studies/logged.py
       - src/flowsieve/tracking/logbook.py
       - src/flowsieve/tracking/runs.py
       - src/flowsieve/tracking/store.py
+      - src/flowsieve/training/augment.py
       - src/flowsieve/training/experiment.py
       - src/flowsieve/training/fit.py
       - src/flowsieve/training/fitted.py
+      - src/flowsieve/training/metering.py
       - src/flowsieve/training/networks.py
       - src/flowsieve/training/outcome.py
       - src/flowsieve/training/rivals.py
+      - src/flowsieve/training/state.py
       - src/flowsieve/training/weights.py
 
   search:
@@ -258,10 +297,20 @@ stages:
       - src/flowsieve/flows/fingerprints.py
       - src/flowsieve/flows/labels.py
       - src/flowsieve/flows/layouts.py
+      - src/flowsieve/flows/lengths.py
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
-      - src/flowsieve/models
+      - src/flowsieve/models/backend.py
+      - src/flowsieve/models/bins.py
+      - src/flowsieve/models/encodings.py
+      - src/flowsieve/models/export.py
+      - src/flowsieve/models/gaps.py
+      - src/flowsieve/models/graph.py
+      - src/flowsieve/models/network.py
+      - src/flowsieve/models/specs.py
+      - src/flowsieve/models/tokens.py
+      - src/flowsieve/models/trees.py
       - src/flowsieve/studies/keys.py
       - src/flowsieve/studies/logged.py
       - src/flowsieve/studies/outputs.py
@@ -270,12 +319,15 @@ stages:
       - src/flowsieve/tracking/logbook.py
       - src/flowsieve/tracking/runs.py
       - src/flowsieve/tracking/store.py
+      - src/flowsieve/training/augment.py
       - src/flowsieve/training/experiment.py
       - src/flowsieve/training/fit.py
       - src/flowsieve/training/fitted.py
+      - src/flowsieve/training/metering.py
       - src/flowsieve/training/networks.py
       - src/flowsieve/training/outcome.py
       - src/flowsieve/training/rivals.py
+      - src/flowsieve/training/state.py
       - src/flowsieve/training/weights.py
 
   calibrate:
@@ -298,6 +350,7 @@ stages:
         - src/flowsieve/datasets/partition.py
         - src/flowsieve/datasets/source.py
         - src/flowsieve/datasets/split.py
+        - src/flowsieve/detector/familiarity.py
         - src/flowsieve/detector/manifest.py
         - src/flowsieve/evaluation/calibration.py
         - src/flowsieve/evaluation/confusion.py
@@ -312,12 +365,16 @@ stages:
         - src/flowsieve/flows/pieces.py
         - src/flowsieve/flows/schemas.py
         - src/flowsieve/flows/table.py
+        - src/flowsieve/models/bins.py
         - src/flowsieve/models/encodings.py
+        - src/flowsieve/models/gaps.py
         - src/flowsieve/models/graph.py
+        - src/flowsieve/models/novelty.py
         - src/flowsieve/models/specs.py
         - src/flowsieve/studies/calibrate.py
         - src/flowsieve/training/deploy.py
         - src/flowsieve/training/outcome.py
+        - src/flowsieve/training/state.py
 
   register:
     cmd: python src/stage.py register
@@ -342,6 +399,7 @@ stages:
       - src/flowsieve/detector/allow.py
       - src/flowsieve/detector/engine.py
       - src/flowsieve/detector/explain.py
+      - src/flowsieve/detector/familiarity.py
       - src/flowsieve/detector/manifest.py
       - src/flowsieve/evaluation/calibration.py
       - src/flowsieve/evaluation/charts.py
@@ -365,10 +423,21 @@ stages:
       - src/flowsieve/flows/reader.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
+      - src/flowsieve/models/bins.py
+      - src/flowsieve/models/encodings.py
+      - src/flowsieve/models/gaps.py
+      - src/flowsieve/models/graph.py
       - src/flowsieve/models/specs.py
       - src/flowsieve/studies/register.py
-      - src/flowsieve/tracking
+      - src/flowsieve/tracking/admission.py
+      - src/flowsieve/tracking/gate.py
+      - src/flowsieve/tracking/logbook.py
+      - src/flowsieve/tracking/packaging.py
+      - src/flowsieve/tracking/registry.py
+      - src/flowsieve/tracking/runs.py
+      - src/flowsieve/tracking/store.py
       - src/flowsieve/training/outcome.py
+      - src/flowsieve/training/state.py
 
   report:
     cmd: python src/stage.py report
@@ -383,6 +452,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/source.py
@@ -396,6 +466,10 @@ stages:
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
+      - src/flowsieve/models/bins.py
+      - src/flowsieve/models/encodings.py
+      - src/flowsieve/models/gaps.py
+      - src/flowsieve/models/graph.py
       - src/flowsieve/models/specs.py
       - src/flowsieve/pages
       - src/flowsieve/studies/published.py
@@ -404,6 +478,7 @@ stages:
       - src/flowsieve/studies/tables.py
       - src/flowsieve/tracking/store.py
       - src/flowsieve/training/outcome.py
+      - src/flowsieve/training/state.py
 
 plots:
   - validation accuracy:

@@ -47,7 +47,7 @@ training:
   plateau_factor: 0.5
   min_learning_rate: 0.00001
 
-compare: [ftt, stb, sto]    # the models that `dvc repro` trains
+compare: [sieve, ftt, stb, sto]  # the models that `dvc repro` trains
 
 models:
   ftt:
@@ -80,6 +80,30 @@ models:
     dropout: 0.3
     class_weights: balanced
     weight_cap: 10
+  sieve: &sieve
+    encoding: forest_bins
+    bins: 5
+    common_values: 12
+    head: [80, 64]
+    dropout: 0.1
+    l1: 0.00003
+    class_weights: sqrt
+    resample: true
+    portable: false
+    training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
+  portable:                 # sieve for flows from other exporters
+    <<: *sieve
+    portable: true
+  mlp:
+    encoding: signed_log
+    head: [256, 128]
+    training: {epochs: 40, learning_rate: 0.003, weight_decay: 0.01, schedule: cosine}
+  forest: {kind: forest, n_trees: 100, feature_share: 0.2, class_weights: sqrt}
+  lightgbm:
+    {kind: lightgbm, n_trees: 150, max_depth: 6, feature_share: 0.3, min_leaf_rows: 20, min_leaf_weight: 0.001}
+  xgboost: {kind: xgboost, n_trees: 200, max_depth: 6}
+  hybrid: {kind: xgboost, n_trees: 60, max_depth: 4, learning_rate: 0.2, feature_share: 0.3, on_network: *sieve}
+  benign: {kind: benign}
 
 ablation:                   # cumulative steps between stb and sto
   - {name: batch norm, change: {batch_norm: true}}
@@ -94,5 +118,22 @@ search:
 
 registry:
   name: flowsieve
-  candidates: [sto, sto-tuned]
+  candidates: [sieve, sto, sto-tuned]
   false_alarm_budget: 0.001
+
+# The studies below run through `mlflow run . -e NAME`, not in `dvc repro`.
+
+leaderboard:
+  models: [sieve, portable, sto, mlp, hybrid, forest, lightgbm, xgboost, benign]
+  tree_trials: 10
+
+audit:
+  parts: [claims, shortcuts, splits]
+  seeds: [42, 1, 2]
+  token_seeds: [42]
+  token_training_rows: 3600
+  tree: xgboost
+
+transfer:
+  data_sets: {}             # name: folder of CICFlowMeter files
+  models: [portable, xgboost]

@@ -22,11 +22,15 @@ app = typer.Typer(
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Flow files; - is standard input.")]
 Model = Annotated[
     str | None,
-    Option(metavar="URI|DIR", help="A registry URI or an exported detector. [default: the champion]"),
+    Option(
+        metavar="URI|DIR", help="A registry URI or an exported detector. [default: the champion]"
+    ),
 ]
 Exporter = Annotated[
     str | None,
-    Option(metavar="NAME", help="The files' exporter; see docs/input.md. [default: from the values]"),
+    Option(
+        metavar="NAME", help="The files' exporter; see docs/input.md. [default: from the values]"
+    ),
 ]
 Name = Annotated[str | None, Option(help="The registry name. [default: the project's]")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -65,7 +69,9 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
-def download(url: Annotated[str | None, Option(help="[default: a third party's mirror]")] = None) -> None:
+def download(
+    url: Annotated[str | None, Option(help="[default: a third party's mirror]")] = None,
+) -> None:
     """Fetch CICIDS2017 into data/incoming and check its sha256."""
     from flowsieve.datasets import download as archive
 
@@ -94,12 +100,22 @@ def score(
     files: Files,
     model: Model = None,
     out: Annotated[Path | None, Option("-o", "--out", help="[default: standard output]")] = None,
-    format: Annotated[Format | None, Option(help="[default: by the suffix of -o, else csv]")] = None,
-    threshold: Annotated[float | None, Option(help="Raise an alarm above this attack probability.")] = None,
-    allow: Annotated[Path | None, Option(help="A file of addresses and networks to expect alarms of.")] = None,
-    explain: Annotated[bool, Option("--explain", help="Name the features behind each alarm.")] = False,
+    format: Annotated[
+        Format | None, Option(help="[default: by the suffix of -o, else csv]")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Raise an alarm above this attack probability.")
+    ] = None,
+    allow: Annotated[
+        Path | None, Option(help="A file of addresses and networks to expect alarms of.")
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Name the features behind each alarm.")
+    ] = False,
     exporter: Exporter = None,
-    window: Annotated[int, Option(min=1, max=10**9, help="Seconds that one EVE alert covers.")] = 60,
+    window: Annotated[
+        int, Option(min=1, max=10**9, help="Seconds that one EVE alert covers.")
+    ] = 60,
     time_zone: Annotated[str, Option(help="The zone of the files' times, for EVE.")] = "UTC",
 ) -> None:
     """Give each flow a verdict."""
@@ -188,7 +204,9 @@ def restore() -> None:
 
 @app.command()
 def worker(
-    storage: Annotated[str, Option(envvar="FLOWSIEVE_OPTUNA_STORAGE", help="The study's database URL.")],
+    storage: Annotated[
+        str, Option(envvar="FLOWSIEVE_OPTUNA_STORAGE", help="The study's database URL.")
+    ],
 ) -> None:
     """Run search trials in a study that several machines share."""
     from flowsieve.project import enter_project
@@ -198,7 +216,9 @@ def worker(
 
 
 @app.command()
-def run(entry_point: EntryPoint, model: Annotated[str, Option(help="For `train`.")] = "sto") -> None:
+def run(
+    entry_point: EntryPoint, model: Annotated[str, Option(help="For `train`.")] = "sto"
+) -> None:
     """Run an entry point of MLproject, with the data that it needs."""
     from flowsieve.project import enter_project
     from flowsieve.studies.entry_points import run_entry_point

@@ -48,7 +48,13 @@ def show_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, stdout: bool = False, left: int = 1
 ) -> None:
     """Print a table whose first `left` columns are text and whose others are numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_header=any(header), pad_edge=False, show_edge=False, collapse_padding=True)
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_header=any(header),
+        pad_edge=False,
+        show_edge=False,
+        collapse_padding=True,
+    )
     for position, title in enumerate(header):
         table.add_column(title, justify="left" if position < left else "right", overflow="fold")
     for row in rows:
@@ -61,7 +67,9 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str, total: float | None, hidden: bool = False) -> Iterator[Callable[[float, str], None]]:
+def progress(
+    title: str, total: float | None, hidden: bool = False
+) -> Iterator[Callable[[float, str], None]]:
     """Yield `update(done, note)`: a bar on a terminal, an occasional line in a log."""
     started = last_line = time.monotonic()
     bar = Progress(
@@ -96,16 +104,25 @@ class Countdown:
     """Says now and then how much of a series of runs is left."""
 
     def __init__(self, title: str, total: int):
-        self._title, self._total, self._done = title, total, 0
+        self._title, self._total, self._done, self._worked = title, total, 0, 0
         self._started = self._last_line = time.monotonic()
 
-    def tick(self) -> None:
+    def tick(self, is_free: bool = False) -> None:
+        """A run that took no work says nothing about those to come."""
         self._done += 1
+        self._worked += not is_free
         now = time.monotonic()
-        if self._done < self._total and now - self._last_line > _SECONDS_BETWEEN_LOG_LINES:
+        if (
+            not is_free
+            and self._done < self._total
+            and now - self._last_line > _SECONDS_BETWEEN_LOG_LINES
+        ):
             self._last_line = now
-            left = (now - self._started) / self._done * (self._total - self._done)
-            say(f"{self._title}: {self._done} of {self._total} runs, about {duration(left)} left", "dim")
+            left = (now - self._started) / self._worked * (self._total - self._done)
+            say(
+                f"{self._title}: {self._done} of {self._total} runs, about {duration(left)} left",
+                "dim",
+            )
 
 
 @contextmanager

@@ -91,6 +91,28 @@ class Registry(Settings):
     false_alarm_budget: float = Field(0.001, gt=0, le=0.5)
 
 
+class Leaderboard(Settings):
+    models: Names = ["sto"]
+    tree_trials: int = Field(10, ge=1, le=1000)
+
+
+class Audit(Settings):
+    parts: list[Literal["claims", "shortcuts", "splits"]] = Field(
+        ["claims", "shortcuts", "splits"], min_length=1
+    )
+    seeds: Seeds = [42, 1, 2]
+    # The cells with many tokens are slow, so they may use fewer seeds and training rows.
+    token_seeds: Seeds = [42]
+    token_training_rows: int = Field(3600, ge=100)
+    tree: Name = "xgboost"
+
+
+class Transfer(Settings):
+    # Name to a folder of flow files.
+    data_sets: dict[Name, str] = {}
+    models: Names = ["sieve", "xgboost"]
+
+
 class Params(Settings):
     seeds: Seeds = [42]
     data: Data = Data()
@@ -102,6 +124,9 @@ class Params(Settings):
     ablation: list[Step]
     search: Search = Search()
     registry: Registry
+    leaderboard: Leaderboard = Leaderboard()
+    audit: Audit = Audit()
+    transfer: Transfer = Transfer()
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
@@ -114,7 +139,9 @@ class Params(Settings):
             raise ValueError("compare: must list the networks stb and sto, which later stages use")
         for name in self.registry.candidates:
             if name not in (*networks, TUNED):
-                raise ValueError(f"registry.candidates: {name} is no network in compare, nor {TUNED}")
+                raise ValueError(
+                    f"registry.candidates: {name} is no network in compare, nor {TUNED}"
+                )
         try:
             self.ablation_steps()
         except ValidationError as error:
@@ -151,7 +178,9 @@ def _describe(error: ValidationError) -> str:
     """The first fault, as `key: cause`."""
     # Where a key takes several types, the deepest complaint is the one about what was meant.
     faults = error.errors()
-    fault = max((f for f in faults if f["loc"][:2] == faults[0]["loc"][:2]), key=lambda f: len(f["loc"]))
+    fault = max(
+        (f for f in faults if f["loc"][:2] == faults[0]["loc"][:2]), key=lambda f: len(f["loc"])
+    )
     key = ".".join(str(part) for part in fault["loc"] if not {"(", "["} & set(str(part)))
     if fault["type"] == "extra_forbidden":
         return f"{key}: unknown key"

@@ -21,4 +21,6 @@ def project_folder() -> Path:
     if "DVC_ROOT" in os.environ:
         return Path(os.environ["DVC_ROOT"]).resolve()
     here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / "dvc.yaml").exists()), here)
+    return next(
+        (folder for folder in (here, *here.parents) if (folder / "dvc.yaml").exists()), here
+    )

@@ -19,7 +19,9 @@ def create_project(folder: Path) -> None:
         raise FlowsieveError("git is not installed, and DVC needs it.")
     # A wheel carries the project's files in _project; a checkout has them at its root.
     origin = _PACKAGE / "_project" if (_PACKAGE / "_project").exists() else _PACKAGE.parent.parent
-    build = tomllib.loads((origin / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["hatch"]["build"]
+    build = tomllib.loads((origin / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["hatch"][
+        "build"
+    ]
 
     # The source comes along, because DVC reruns a stage when one of its modules is edited.
     copies = {name: origin / name for name in build["targets"]["wheel"]["force-include"]}

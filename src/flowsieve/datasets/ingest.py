@@ -15,14 +15,18 @@ from flowsieve.flows.reader import SUFFIXES, Reader
 from flowsieve.flows.table import FlowTable
 from flowsieve.params import Data, Params
 
-_HOW_TO_GET_DATA = f"For real data, run `flowsieve download` or put flow files in {paths.INCOMING}/."
+_HOW_TO_GET_DATA = (
+    f"For real data, run `flowsieve download` or put flow files in {paths.INCOMING}/."
+)
 
 
 def run(params: Params) -> None:
     data = params.data
     # A queued experiment runs in a copy that lacks untracked files; its project has them.
-    folder = paths.INCOMING if _flow_files(paths.INCOMING) else paths.project_folder() / paths.INCOMING
-    files = [] if data.source == "simulated" else _flow_files(folder)
+    folder = (
+        paths.INCOMING if flow_files(paths.INCOMING) else paths.project_folder() / paths.INCOMING
+    )
+    files = [] if data.source == "simulated" else flow_files(folder)
     earlier = Source.read(paths.SOURCE_RECORD) if paths.SOURCE_RECORD.exists() else None
 
     if files:
@@ -36,7 +40,9 @@ def run(params: Params) -> None:
     else:
         table = Reader().frame(simulate(data.simulated_flows), "simulated flows")
         source = RawWriter([table.layout]).write([(table, "pool")], paths.RAW, files=[])
-        console.warn(f"using simulated flows, which say nothing about detection. {_HOW_TO_GET_DATA}")
+        console.warn(
+            f"using simulated flows, which say nothing about detection. {_HOW_TO_GET_DATA}"
+        )
 
     write_json(paths.SOURCE_RECORD, source.model_dump())
     console.say(f"{source.rows:,} flows in {len(source.classes)} classes ({source.name}).")
@@ -57,11 +63,13 @@ def _keep(earlier: Source) -> Source:
     return earlier
 
 
-def _flow_files(folder: Path) -> list[str]:
+def flow_files(folder: Path) -> list[str]:
     names = sorted(
         path.relative_to(folder).as_posix()
         for path in folder.rglob("*")
-        if not path.is_dir() and not path.name.startswith(".") and path.suffix.lower() not in (".md", ".md5")
+        if not path.is_dir()
+        and not path.name.startswith(".")
+        and path.suffix.lower() not in (".md", ".md5")
     )
     pointers = [name.removesuffix(".dvc") for name in names if name.endswith(".dvc")]
     if absent := [name for name in pointers if not (folder / name).exists()]:
@@ -79,7 +87,9 @@ def ingest_files(folder: Path, files: list[str], data: Data, target: Path) -> So
     for pattern in data.unseen_files:
         if not any(fnmatch(name, pattern) for name in files):
             raise FlowsieveError(f"{folder}: no file matches {pattern!r} in data.unseen_files.")
-    unseen = [name for name in files if any(fnmatch(name, pattern) for pattern in data.unseen_files)]
+    unseen = [
+        name for name in files if any(fnmatch(name, pattern) for pattern in data.unseen_files)
+    ]
     ordered = [name for name in files if name not in unseen] + unseen
 
     # Every header is checked against the first before any row is read.
@@ -90,7 +100,9 @@ def ingest_files(folder: Path, files: list[str], data: Data, target: Path) -> So
     def tables() -> Iterator[tuple[FlowTable, str]]:
         for name in ordered:
             for table in reader.tables(folder / name):
-                is_test_file = table.layout.name == "nsl-kdd" and "test" in Path(table.name).name.lower()
+                is_test_file = (
+                    table.layout.name == "nsl-kdd" and "test" in Path(table.name).name.lower()
+                )
                 yield table, "unseen" if name in unseen else "test" if is_test_file else "pool"
 
     return RawWriter(layouts).write(tables(), target, files)

@@ -22,7 +22,23 @@ from flowsieve.params import Sample
 CICIDS2017_COUNTS = dict(
     zip(
         (*STUDY_CLASSES, "Infiltration", "Web Attack Sql Injection", "Heartbleed"),
-        (2273097, 231073, 158930, 128027, 10293, 7938, 5897, 5796, 5499, 1966, 1507, 652, 36, 21, 11),
+        (
+            2273097,
+            231073,
+            158930,
+            128027,
+            10293,
+            7938,
+            5897,
+            5796,
+            5499,
+            1966,
+            1507,
+            652,
+            36,
+            21,
+            11,
+        ),
         strict=True,
     )
 )
@@ -43,7 +59,9 @@ class Pool:
         # -1 marks a row that is left out.
         self.y = np.array(pc.index_in(labels, pa.array(self.classes)).fill_null(-1), np.int64)
         self.left_out = {
-            f"label {label}": count for label, count in source.classes.items() if label not in self.classes
+            f"label {label}": count
+            for label, count in source.classes.items()
+            if label not in self.classes
         }
         if settings.drop_duplicates:
             keyed = self.fingerprints + self.y.astype(np.uint64)
@@ -80,7 +98,9 @@ class Pool:
 
     @property
     def priors(self) -> list[float] | None:
-        given = CICIDS2017_COUNTS if self._settings.priors == "cicids2017" else self._settings.priors
+        given = (
+            CICIDS2017_COUNTS if self._settings.priors == "cicids2017" else self._settings.priors
+        )
         if not isinstance(given, dict):
             return None
         by_key = {self._key(label): float(count) for label, count in given.items()}
@@ -95,14 +115,19 @@ class Pool:
         return np.concatenate([fingerprints(feature_matrix(batch, schema)) for batch in batches])
 
     @cached_property
-    def times(self) -> NDArray[np.int64]:
+    def has_times(self) -> bool:
         has_column = "timestamp" in self._file.schema_arrow.names
-        text = self._file.read(["timestamp"])["timestamp"] if has_column else None
-        if text is None or text.null_count:
+        return has_column and not self._file.read(["timestamp"])["timestamp"].null_count
+
+    @cached_property
+    def times(self) -> NDArray[np.int64]:
+        if not self.has_times:
             raise FlowsieveError(
                 f"{self.source.name}: split.method `time` needs a timestamp on every flow."
             )
-        times = parse_times(self.source.name, text.combine_chunks())
+        times = parse_times(
+            self.source.name, self._file.read(["timestamp"])["timestamp"].combine_chunks()
+        )
         if self.source.exporter == "cic-2017" and times.dt.hour.max() <= 12:
             # A 12-hour clock without AM or PM, in captures that ran from 8 to 17 o'clock.
             times = times.where(times.dt.hour >= 8, times + np.timedelta64(12, "h"))

@@ -42,8 +42,14 @@ class RawWriter:
             )
         ]
         self._columns = pa.schema(
-            [(role, pa.int32() if role in NUMERIC_IDENTIFIERS else pa.string()) for role in self._identifiers]
-            + [(name, pa.string() if name in schema.categorical else pa.float32()) for name in schema.features]
+            [
+                (role, pa.int32() if role in NUMERIC_IDENTIFIERS else pa.string())
+                for role in self._identifiers
+            ]
+            + [
+                (name, pa.string() if name in schema.categorical else pa.float32())
+                for name in schema.features
+            ]
             + [(schema.label, pa.string()), (ROLE, pa.string())]
         )
         self._exporter: Exporter | None = None
@@ -89,7 +95,9 @@ class RawWriter:
         columns = pa.table(
             [
                 *(
-                    batch.identifiers.get(name, pa.nulls(len(batch), self._columns.field(name).type))
+                    batch.identifiers.get(
+                        name, pa.nulls(len(batch), self._columns.field(name).type)
+                    )
                     for name in self._identifiers
                 ),
                 *(

@@ -89,7 +89,9 @@ def draw_samples(
 
     def assemble(train: Indices) -> pa.Table:
         tables = []
-        for part, rows in zip(PARTS, (train, choice.validation, choice.test, choice.unseen), strict=True):
+        for part, rows in zip(
+            PARTS, (train, choice.validation, choice.test, choice.unseen), strict=True
+        ):
             table = flows.take(np.searchsorted(wanted, rows))
             table = _interpolate(table) if sample.gaps == "interpolate" else table
             tables.append(table.append_column(PART, pa.repeat(part, len(rows))))
@@ -123,10 +125,15 @@ def run(params: Params) -> None:
             f"{params.sample.large_size:,}. The models use them all, and the more-data experiment "
             "compares two thirds of the training rows with all of them."
         )
-    with replacing(paths.MAIN_SAMPLE) as main_draft, replacing(paths.RESIZED_SAMPLE) as resized_draft:
+    with (
+        replacing(paths.MAIN_SAMPLE) as main_draft,
+        replacing(paths.RESIZED_SAMPLE) as resized_draft,
+    ):
         for seed in params.seeds:
             about, main, resized = draw_samples(pool, params.sample, params.split, seed)
             write_split(main, about, main_draft)
             write_split(resized, about, resized_draft)
-            sizes = ", ".join(f"{e['counts']:,} {e['values']}" for e in main[PART].value_counts().to_pylist())
+            sizes = ", ".join(
+                f"{e['counts']:,} {e['values']}" for e in main[PART].value_counts().to_pylist()
+            )
             console.say(f"Seed {seed}: {sizes} ({pool.source.name}).")

@@ -67,7 +67,9 @@ def _packets(habit: Habit, rng: random.Random) -> list[Packet]:
         now = packets[-1].microsecond + after if packets else 0
         if now <= _FLOW_TIMEOUT_MICROSECONDS:
             own_window = window if is_forward else 0 if "R" in flags else server_window
-            packets.append(Packet(now, is_forward, size, header, flags if is_tcp else "", own_window))
+            packets.append(
+                Packet(now, is_forward, size, header, flags if is_tcp else "", own_window)
+            )
 
     if is_tcp:
         send(0, True, 0, "S")
@@ -78,7 +80,9 @@ def _packets(habit: Habit, rng: random.Random) -> list[Packet]:
         send(delay, False, 0, "SA")
         send(around(40), True, 0, "A")
     for _ in range(max(around(habit.exchanges), 1)):
-        send(around(habit.pause_seconds * 1e6, 1), True, min(around(habit.request_bytes), 1460), "PA")
+        send(
+            around(habit.pause_seconds * 1e6, 1), True, min(around(habit.request_bytes), 1460), "PA"
+        )
         reply = around(habit.reply_bytes)
         send(around(delay), False, min(reply, 1460), "PA" if reply else "A")
         for sent in range(1460, reply, 1460):
@@ -114,5 +118,7 @@ def simulate(n_flows: int, seed: int = 0) -> pd.DataFrame:
             "Destination IP": f"198.51.100.{rng.randint(1, 90) if is_benign else 50}",
             "Protocol": 17 if habit.kind == "udp" else 6,
         }
-        rows.append(identifiers | {name: float(features[name]) for name in FEATURES} | {"Label": label})
+        rows.append(
+            identifiers | {name: float(features[name]) for name in FEATURES} | {"Label": label}
+        )
     return pd.DataFrame(rows)

@@ -22,7 +22,7 @@ class Source(BaseModel, frozen=True):
 
     @property
     def name(self) -> str:
-        return "simulated" if self.simulated else ", ".join(self.files)
+        return ", ".join(["simulated data"] * self.simulated + self.files)
 
     @classmethod
     def read(cls, path: Path) -> "Source":

@@ -59,6 +59,8 @@ class Split:
     test: Rows
     # Labelled flows that are in no sample.
     unseen: Rows
+    # Rows of other data sets, which are scored but enter no run's metrics.
+    foreign: Rows | None = None
 
     @property
     def schema(self) -> Schema:
@@ -71,8 +73,9 @@ class Split:
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(repr((self.about.classes, self.about.priors, self.sizes)).encode())
-        for part in PARTS:
-            rows = getattr(self, part)
+        for rows in filter(
+            None, (self.train, self.validation, self.test, self.unseen, self.foreign)
+        ):
             digest.update(fingerprints(rows.x).tobytes() + rows.y.tobytes())
         return digest.hexdigest()[:16]
 
@@ -83,11 +86,13 @@ class Split:
 
     def without_test(self) -> "Split":
         """What a search may see."""
-        return replace(self, test=self.test[:0], unseen=self.unseen[:0])
+        return replace(self, test=self.test[:0], unseen=self.unseen[:0], foreign=None)
 
     def with_training_rows(self, size: int) -> "Split":
         rng = np.random.default_rng(self.about.seed)
-        return replace(self, train=self.train[draw(np.arange(len(self.train)), self.train.y, size, rng)])
+        return replace(
+            self, train=self.train[draw(np.arange(len(self.train)), self.train.y, size, rng)]
+        )
 
 
 def feature_matrix(table: pa.Table | pa.RecordBatch, schema: Schema) -> NDArray[np.float32]:

@@ -34,7 +34,9 @@ class _Group:
 
 
 class EveWriter:
-    def __init__(self, stream: BinaryIO, manifest: Manifest, window_seconds: int, zone: str, live: bool):
+    def __init__(
+        self, stream: BinaryIO, manifest: Manifest, window_seconds: int, zone: str, live: bool
+    ):
         self._stream, self._manifest, self._live = stream, manifest, live
         self._window, self._zone = window_seconds * _MICROSECONDS, check_zone(zone)
         self._groups: dict[tuple[int, str | None, str | None, str], _Group] = {}
@@ -48,7 +50,9 @@ class EveWriter:
 
     def write(self, results: pa.Table, source: str) -> None:
         alarms = active_alarms(results, self._manifest.classes[0])
-        for flow, time in zip(alarms.to_pylist(), self._times(alarms, source) if len(alarms) else [], strict=True):
+        for flow, time in zip(
+            alarms.to_pylist(), self._times(alarms, source) if len(alarms) else [], strict=True
+        ):
             flow["time"] = time
             key = (time // self._window, flow.get("src_ip"), flow.get("dst_ip"), flow["verdict"])
             group = self._groups.get(key) or self._groups.setdefault(key, _Group(flow, time))
@@ -90,7 +94,8 @@ class EveWriter:
             "alert": {
                 "action": "allowed",
                 "gid": 1,
-                "signature_id": _FIRST_LOCAL_SIGNATURE + zlib.crc32(flow["verdict"].encode()) % 1_000_000,
+                "signature_id": _FIRST_LOCAL_SIGNATURE
+                + zlib.crc32(flow["verdict"].encode()) % 1_000_000,
                 "rev": 1,
                 "signature": f"FLOWSIEVE {flow['verdict']}{suffix}",
                 "category": "Potentially Bad Traffic",

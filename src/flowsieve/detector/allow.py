@@ -26,7 +26,11 @@ class AllowList:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         for number, line in enumerate(lines, 1):
             words = line.partition("#")[0].lower().replace(",", " ").replace(";", " ").split()
-            ends = _ENDS[words.pop(0)] if len(words) > 1 and words[0] in _ENDS else tuple(self._networks)
+            ends = (
+                _ENDS[words.pop(0)]
+                if len(words) > 1 and words[0] in _ENDS
+                else tuple(self._networks)
+            )
             for word in words:
                 try:
                     network = ipaddress.ip_network(word.strip('"'), strict=False)
@@ -36,7 +40,9 @@ class AllowList:
                         "Expected entries such as 192.0.2.7 or from 198.51.100.0/24."
                     ) from None
                 for end in ends:
-                    self._networks[end][network.version, int(network.netmask)].add(int(network.network_address))
+                    self._networks[end][network.version, int(network.netmask)].add(
+                        int(network.network_address)
+                    )
 
     def _contains(self, end: str, text: str) -> bool:
         try:
@@ -48,7 +54,9 @@ class AllowList:
             for (version, mask), firsts in self._networks[end].items()
         )
 
-    def matches(self, identifiers: dict[str, pa.Array], is_alarm: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def matches(
+        self, identifiers: dict[str, pa.Array], is_alarm: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
         allowed = np.zeros(len(is_alarm), bool)
         for end in self._networks.keys() & identifiers.keys():
             addresses = identifiers[end].filter(is_alarm).fill_null("")

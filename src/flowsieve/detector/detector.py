@@ -66,6 +66,8 @@ class Detector:
             layouts, tables = reader.open_all([Path(frame_or_path)])
         columns = result_columns(layouts, options, with_file=len(layouts) > 1)
         results = [
-            result for table in tables for _, result in self._engine.score(table, columns, options, _warn)
+            result
+            for table in tables
+            for _, result in self._engine.score(table, columns, options, _warn)
         ]
         return as_frame(results, columns)

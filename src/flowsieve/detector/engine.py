@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from flowsieve.detector.allow import AllowList
 from flowsieve.detector.explain import explain
+from flowsieve.detector.familiarity import Familiarity
 from flowsieve.detector.manifest import GRAPH_FILE, read_manifest
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.verdicts import attack_probability, decide
@@ -46,7 +48,12 @@ def result_columns(layouts: Sequence[Layout], options: Options, with_file: bool)
             for role in IDENTIFIERS
             if role in present
         ]
-        + [("verdict", pa.string()), ("confidence", pa.float64()), ("attack_probability", pa.float64())]
+        + [
+            ("verdict", pa.string()),
+            ("confidence", pa.float64()),
+            ("attack_probability", pa.float64()),
+            ("novelty", pa.float64()),
+        ]
         + [("allowed", pa.bool_())] * (options.allow is not None)
         + [("explanation", pa.string())] * options.explain
     )
@@ -67,7 +74,8 @@ class Engine:
         graph = path.read_bytes() if path.exists() else b""
         if hashlib.sha256(graph).hexdigest() != manifest.graph_sha256:
             raise FlowsieveError(f"{path}: is missing or damaged. Export the detector again.")
-        self._runner = Runner(graph, "calibrated_logits", "probabilities")
+        self._runner = Runner(graph, "probabilities", "novelty")
+        self._graph = graph
         self._classes = pa.array(manifest.classes)
         self.exporter = exporters.named(manifest.exporter) if manifest.exporter else None
 
@@ -80,25 +88,44 @@ class Engine:
 
         return cls(fetch(str(model)))
 
+    @cached_property
+    def _logits(self) -> Runner:
+        return Runner(self._graph, "calibrated_logits")
+
+    @cached_property
+    def excess(self) -> Runner:
+        """How far each feature lies outside the training data."""
+        return Runner(self._graph, "excess")
+
     def check(self) -> None:
         """Fail unless the graph gives a probability for each class."""
-        _, probabilities = self._runner.run(np.array([self.manifest.typical_benign], np.float32))
-        if probabilities.shape != (1, len(self.manifest.classes)) or not np.isfinite(probabilities).all():
-            raise FlowsieveError(f"{self.manifest.trained_on.model}: the detector gives no usable scores.")
+        probabilities = self._runner(np.array([self.manifest.typical_benign], np.float32))
+        if (
+            probabilities.shape != (1, len(self.manifest.classes))
+            or not np.isfinite(probabilities).all()
+        ):
+            raise FlowsieveError(
+                f"{self.manifest.trained_on.model}: the detector gives no usable scores."
+            )
 
     def reader(self, exporter: str | None, report: Warn) -> Reader:
         return Reader(self.manifest.table, exporter=exporter, report=report)
 
     def logits(self, features: Floats, exporter: exporters.Exporter | None) -> Floats:
-        return self._runner(convert(features, exporter, self.exporter))
+        return self._logits(convert(features, exporter, self.exporter))
 
     def score(
         self, table: FlowTable, columns: pa.Schema, options: Options, warn: Warn
     ) -> Iterator[tuple[Batch, pa.Table]]:
+        familiarity = Familiarity(self.manifest.profile.unfamiliar_share)
         for number, batch in enumerate(table):
             if number == 0:
                 self._warn_of_exporter(table, warn)
-            yield batch, self._score_batch(batch, table, columns, options)
+            results = self._score_batch(batch, table, columns, options)
+            familiarity.add(results["novelty"].to_numpy())
+            yield batch, results
+        if familiarity.has_drifted:
+            warn(f"{table.name}: {familiarity}, so verdicts may be wrong. See `flowsieve drift`.")
 
     def _warn_of_exporter(self, table: FlowTable, warn: Warn) -> None:
         if table.exporter and self.exporter and table.exporter != self.exporter:
@@ -109,17 +136,22 @@ class Engine:
                 "converted was, but attacks may be missed."
             )
 
-    def _score_batch(self, batch: Batch, table: FlowTable, columns: pa.Schema, options: Options) -> pa.Table:
+    def _score_batch(
+        self, batch: Batch, table: FlowTable, columns: pa.Schema, options: Options
+    ) -> pa.Table:
         manifest = self.manifest
         features = convert(batch.features, table.exporter, self.exporter)
-        _, probabilities = self._runner.run(features)
-        verdicts = decide(probabilities, manifest.threshold if options.threshold is None else options.threshold)
+        probabilities, novelty = self._runner.run(features)
+        verdicts = decide(
+            probabilities, manifest.threshold if options.threshold is None else options.threshold
+        )
         values = {
             "row": batch.rows,
             **batch.identifiers,
             "verdict": self._classes.take(verdicts),
             "confidence": probabilities[np.arange(len(batch)), verdicts].astype(float).round(6),
             "attack_probability": attack_probability(probabilities).astype(float).round(6),
+            "novelty": novelty[:, 0].astype(float).round(3),
         }
         if "file" in columns.names:
             values["file"] = pa.repeat(table.name, len(batch))
@@ -127,6 +159,11 @@ class Engine:
             values["allowed"] = options.allow.matches(batch.identifiers, verdicts > 0)
         if options.explain:
             benign = np.array(manifest.typical_benign, np.float32)
-            values["explanation"] = explain(self._runner, batch, features, verdicts, manifest.table.features, benign)
-        arrays = [values[field.name] if field.name in values else pa.nulls(len(batch), field.type) for field in columns]
+            values["explanation"] = explain(
+                self._logits, batch, features, verdicts, manifest.table.features, benign
+            )
+        arrays = [
+            values[field.name] if field.name in values else pa.nulls(len(batch), field.type)
+            for field in columns
+        ]
         return pa.Table.from_arrays(arrays, schema=columns)

@@ -12,7 +12,9 @@ _FEATURES_SHOWN = 3
 _ALARMS_A_PIECE = 128
 
 
-def _effects(logits: Callable[[Floats], Floats], x: Floats, verdicts: NDArray[np.int64], benign: Floats) -> Floats:
+def _effects(
+    logits: Callable[[Floats], Floats], x: Floats, verdicts: NDArray[np.int64], benign: Floats
+) -> Floats:
     """Each feature's effect on the log-odds of the verdict against benign.
 
     It is the mean of two swaps: the benign value put into the flow, and the flow's value put
@@ -49,7 +51,11 @@ def explain(
     alarms = np.flatnonzero(verdicts)
     for start in range(0, len(alarms), _ALARMS_A_PIECE):
         rows = alarms[start : start + _ALARMS_A_PIECE]
-        for row, effects in zip(rows, _effects(logits, converted[rows], verdicts[rows], benign), strict=True):
+        for row, effects in zip(
+            rows, _effects(logits, converted[rows], verdicts[rows], benign), strict=True
+        ):
             strongest = np.argsort(-effects, kind="stable")[:_FEATURES_SHOWN]
-            reasons[row] = "; ".join(f"{names[at]}={value(row, at)}" for at in strongest if effects[at] > 0)
+            reasons[row] = "; ".join(
+                f"{names[at]}={value(row, at)}" for at in strongest if effects[at] > 0
+            )
     return reasons

@@ -30,7 +30,9 @@ class Output:
 
     @property
     def kind(self) -> str:
-        return self.format or _FORMATS_BY_SUFFIX.get(self.path.suffix.lower() if self.path else "", "csv")
+        return self.format or _FORMATS_BY_SUFFIX.get(
+            self.path.suffix.lower() if self.path else "", "csv"
+        )
 
 
 @contextmanager
@@ -48,7 +50,9 @@ def _opened(output: Output, live: bool) -> Iterator[BinaryIO]:
             yield stream
 
 
-def _writer(stream: BinaryIO, output: Output, engine: Engine, columns: pa.Schema, live: bool) -> Writer:
+def _writer(
+    stream: BinaryIO, output: Output, engine: Engine, columns: pa.Schema, live: bool
+) -> Writer:
     if output.kind != "eve":
         return (ParquetWriter if output.kind == "parquet" else CsvWriter)(stream, columns)
     from flowsieve.detector.alerts import EveWriter
@@ -68,7 +72,9 @@ def score_files(
     if out and out.exists() and any(file.exists() and file.samefile(out) for file in files):
         raise FlowsieveError(f"{out}: is also an input. Name another file with -o.")
     if engine.manifest.trained_on.simulated:
-        console.warn("this detector was trained on simulated flows, and knows nothing of real ones.")
+        console.warn(
+            "this detector was trained on simulated flows, and knows nothing of real ones."
+        )
     layouts, tables = engine.reader(exporter, console.warn).open_all(files)
     columns = result_columns(layouts, options, with_file=len(files) > 1 or len(layouts) > 1)
     if options.allow and not {"src_ip", "dst_ip"} & set(columns.names):

@@ -23,6 +23,16 @@ class TrainedOn(BaseModel, frozen=True):
     seed: int
 
 
+class Profile(BaseModel, frozen=True):
+    """What is usual for the training data. The clusters' ranges are in the graph."""
+
+    # Among validation rows: the share of unfamiliar flows, and of each feature being out of range.
+    unfamiliar_share: float
+    feature_shares: list[float]
+    # Evenly spaced quantiles of each feature, for plots.
+    quantiles: list[list[float]]
+
+
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     table: Schema
@@ -36,6 +46,7 @@ class Manifest(BaseModel, frozen=True):
     validation: dict[str, float]
     # The median benign training flow, which explanations compare with.
     typical_benign: list[float]
+    profile: Profile
     graph_sha256: str
 
 

@@ -30,14 +30,18 @@ class ServedDetector:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return self._score(_as_flows(model_input), (params or {}).get("exporter") or self._exporter)
+            return self._score(
+                _as_flows(model_input), (params or {}).get("exporter") or self._exporter
+            )
         except FlowsieveError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None  # type: ignore[no-untyped-call]
 
     def _score(self, flows: pd.DataFrame, exporter: str | None) -> pd.DataFrame:
         table = self._engine.reader(exporter, _refuse).frame(flows, _SOURCE)
         columns = result_columns([], Options(), with_file=False)
-        results = [result for _, result in self._engine.score(table, columns, Options(), lambda _: None)]
+        results = [
+            result for _, result in self._engine.score(table, columns, Options(), lambda _: None)
+        ]
         if table.rows != len(flows):
             raise FlowsieveError(f"{_SOURCE}: {len(flows) - table.rows} of its rows are blank.")
         return as_frame(results, columns).drop(columns="row")
@@ -49,7 +53,10 @@ def _as_flows(model_input: Any) -> pd.DataFrame:
         return model_input
     try:
         if isinstance(model_input, dict):
-            columns = {name: cells.tolist() if hasattr(cells, "tolist") else cells for name, cells in model_input.items()}
+            columns = {
+                name: cells.tolist() if hasattr(cells, "tolist") else cells
+                for name, cells in model_input.items()
+            }
             is_one_flow = not any(isinstance(cells, list) for cells in columns.values())
             return pd.DataFrame([columns] if is_one_flow else columns)
         return pd.DataFrame(list(model_input))

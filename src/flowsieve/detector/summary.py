@@ -44,7 +44,9 @@ class Summary:
         for end in self._addresses.keys() & set(alarms.column_names):
             self._addresses[end].update(count_values(alarms[end]))
             if len(self._addresses[end]) > _MAX_ADDRESSES:
-                self._addresses[end] = Counter(dict(self._addresses[end].most_common(_MAX_ADDRESSES // 2)))
+                self._addresses[end] = Counter(
+                    dict(self._addresses[end].most_common(_MAX_ADDRESSES // 2))
+                )
         judged = pa.table({"label": batch.labels, "verdict": results["verdict"]})
         if "allowed" in results.column_names:
             self._allowed += pc.sum(results["allowed"]).as_py()
@@ -65,7 +67,9 @@ class Summary:
     def lines(self) -> list[str]:
         alarms = self._alarms.total()
         allowed = f" {self._allowed:,} more are on the allow list." if self._allowed else ""
-        lines = [f"{self.flows:,} flows, {alarms:,} alarms ({_percent(alarms / self.flows)}).{allowed}"]
+        lines = [
+            f"{self.flows:,} flows, {alarms:,} alarms ({_percent(alarms / self.flows)}).{allowed}"
+        ]
         listings = {
             "Set aside": self._set_aside.most_common(),
             "Alarms": self._alarms.most_common(),
@@ -77,7 +81,9 @@ class Summary:
 
     def _against_labels(self) -> list[str]:
         at = {label_key(name): position for position, name in enumerate(self._classes)}
-        unknown = {label_key(label): label for label, _ in self._pairs if label_key(label) not in at}
+        unknown = {
+            label_key(label): label for label, _ in self._pairs if label_key(label) not in at
+        }
         at |= {key: position for position, key in enumerate(unknown, len(at))}
         matrix = np.zeros((len(at), len(at)))
         for (label, verdict), count in self._pairs.items():

@@ -38,7 +38,9 @@ class CsvWriter:
 
 def _csv(results: pa.Table, quoting: str) -> bytes:
     buffer = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(results, buffer, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
+    pyarrow.csv.write_csv(
+        results, buffer, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    )
     return bytes(buffer.getvalue())
 
 

@@ -23,7 +23,9 @@ matplotlib.rcParams.update(
         "axes.spines.right": False,
         "axes.titlelocation": "left",
         "axes.titlesize": 10.5,
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, RED, "#7d5bb0", GREY]),
+        "axes.prop_cycle": matplotlib.rcsetup.cycler(
+            color=[BLUE, ORANGE, GREEN, RED, "#7d5bb0", GREY]
+        ),
         "legend.frameon": False,
         # Class names are users' text, and may hold dollar signs.
         "text.parse_math": False,
@@ -32,7 +34,9 @@ matplotlib.rcParams.update(
 )
 
 
-def canvas(width: float = 7, height: float = 4, columns: int = 1, rows: int = 1) -> tuple[Figure, Any]:
+def canvas(
+    width: float = 7, height: float = 4, columns: int = 1, rows: int = 1
+) -> tuple[Figure, Any]:
     figure = Figure((width, height), layout="constrained")
     return figure, figure.subplots(rows, columns)
 
@@ -60,10 +64,16 @@ def confusion_chart(scores: Scores, classes: Sequence[str]) -> Figure:
             text = "n/a" if np.isnan(share) else f"{share:.3g}" if share >= 1 else f"{share:.1g}"
             colour = "white" if share > 55 else "#222"
             axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour)
-    rows = [f"{_short(label)} ({count:,})" for label, count in zip(classes, scores.counts, strict=True)]
+    rows = [
+        f"{_short(label)} ({count:,})" for label, count in zip(classes, scores.counts, strict=True)
+    ]
     axes.set_xticks(range(len(classes)), map(_short, classes), rotation=40, ha="right")
     axes.set_yticks(range(len(classes)), rows)
-    axes.set(title="Confusion matrix, % of each true class", xlabel="verdict", ylabel="true class (flows)")
+    axes.set(
+        title="Confusion matrix, % of each true class",
+        xlabel="verdict",
+        ylabel="true class (flows)",
+    )
     return figure
 
 
@@ -81,9 +91,13 @@ def class_roc_chart(scores: Scores, classes: Sequence[str]) -> Figure:
     for label, name in enumerate(classes[:24]):
         area = f"{auc(*curves[label]):.4f}" if label in curves else "n/a"
         style = ("-", "--", ":", "-.")[label // 6]
-        axes.plot(*curves.get(label, ([], [])), style, linewidth=1.2, label=f"{area}  {_short(name)}")
+        axes.plot(
+            *curves.get(label, ([], [])), style, linewidth=1.2, label=f"{area}  {_short(name)}"
+        )
     _roc_axes(axes, "ROC, each class against the rest")
-    axes.legend(title="AUC", loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, alignment="left")
+    axes.legend(
+        title="AUC", loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, alignment="left"
+    )
     return figure
 
 
@@ -94,7 +108,9 @@ def mean_roc_chart(scores: Scores) -> Figure:
     if curves := class_curves(scores).values():
         rates = np.unique(np.concatenate([curve[0] for curve in curves]))
         mean = np.mean([np.interp(rates, *curve) for curve in curves], axis=0)
-        axes.plot(rates, mean, drawstyle="steps-post", label=f"macro, AUC {overall['macro_auc']:.4f}")
+        axes.plot(
+            rates, mean, drawstyle="steps-post", label=f"macro, AUC {overall['macro_auc']:.4f}"
+        )
     _roc_axes(axes, "ROC, averaged over flows (micro) and classes (macro)")
     axes.legend(loc="lower right")
     return figure

@@ -1,7 +1,7 @@
 """95 % intervals: over seeds, over rows, and for shares."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,15 @@ def share(hits: int, total: int) -> Estimate:
         return Estimate(np.nan)
     interval = stats.binomtest(hits, total).proportion_ci(method="wilson")
     return Estimate(hits / total, float(interval.low), float(interval.high))
+
+
+def over_seeds_or_rows(
+    y: NDArray[np.int64], each_seed: Sequence[Callable[[Any], float]]
+) -> Estimate:
+    """Each function gives one seed's figure on the rows that it is handed; `y` is the first seed's."""
+    if len(each_seed) > 1:
+        return over_seeds([figure(slice(None)) for figure in each_seed])
+    return over_rows(y, each_seed[0])
 
 
 def over_rows(y: NDArray[np.int64], figure: Callable[[NDArray[np.int64]], float]) -> Estimate:

@@ -46,7 +46,9 @@ def class_curves(scores: Scores) -> dict[int, Curve]:
 def micro_curve(scores: Scores) -> Curve:
     is_true = np.eye(scores.n_classes, dtype=bool)[scores.y].ravel()
     weights = np.repeat(scores.row_weights, scores.n_classes)
-    false_rate, true_rate, _ = roc_curve(is_true, scores.probabilities.ravel(), sample_weight=weights)
+    false_rate, true_rate, _ = roc_curve(
+        is_true, scores.probabilities.ravel(), sample_weight=weights
+    )
     return false_rate, true_rate
 
 

@@ -16,6 +16,9 @@ class Scores:
     # Class counts to weight the rows to, if they are not in natural proportions.
     priors: list[float] | None = None
 
+    def __getitem__(self, rows: NDArray[np.int64] | slice) -> "Scores":
+        return Scores(self.y[rows], self.logits[rows], self.priors)
+
     @property
     def n_classes(self) -> int:
         return int(self.logits.shape[1])

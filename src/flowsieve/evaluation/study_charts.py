@@ -10,7 +10,9 @@ from flowsieve.evaluation.charts import BLUE, GREEN, GREY, RED, canvas
 from flowsieve.evaluation.intervals import Estimate
 
 
-def waterfall_chart(bars: Sequence[tuple[str, float | None, float]], always_benign: float) -> Figure:
+def waterfall_chart(
+    bars: Sequence[tuple[str, float | None, float]], always_benign: float
+) -> Figure:
     """Each bar is (name, start, end). One without a start is a level, not a change."""
     figure, axes = canvas()
     floor = max(min(always_benign, *(end for _, _, end in bars)) - 8, 0)
@@ -19,8 +21,12 @@ def waterfall_chart(bars: Sequence[tuple[str, float | None, float]], always_beni
         colour = BLUE if start is None else GREEN if end >= start else RED
         axes.bar(position, end - bottom, bottom=bottom, color=colour, width=0.6)
         text = f"{end:.2f}" if start is None else f"{end - start:+.2f}"
-        axes.annotate(text, (position, max(bottom, end)), (0, 3), textcoords="offset points", ha="center")
-    axes.axhline(always_benign, color=GREY, linestyle="--", label=f"always benign, {always_benign:.1f}")
+        axes.annotate(
+            text, (position, max(bottom, end)), (0, 3), textcoords="offset points", ha="center"
+        )
+    axes.axhline(
+        always_benign, color=GREY, linestyle="--", label=f"always benign, {always_benign:.1f}"
+    )
     axes.set_xticks(range(len(bars)), [name for name, _, _ in bars])
     axes.set(title="Where the accuracy comes from", ylabel="test accuracy, %", ylim=(floor, 102))
     figure.legend(loc="outside upper right")
@@ -39,14 +45,18 @@ def learning_chart(history: Sequence[Mapping[str, float]]) -> Figure:
     curves.legend()
     gaps.axhspan(-3, 3, color=GREY, alpha=0.15, label="within 3 points")
     gaps.bar(epochs, train - validation, color=BLUE)
-    gaps.set(title=f"Training − validation, mean {np.mean(train - validation):+.2f}", xlabel="epoch", ylabel="points")
+    gaps.set(
+        title=f"Training − validation, mean {np.mean(train - validation):+.2f}",
+        xlabel="epoch",
+        ylabel="points",
+    )
     gaps.legend()
     for axes in (curves, gaps):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
-def _errors(estimates: Sequence[Estimate]) -> np.ndarray | None:
+def error_bars(estimates: Sequence[Estimate]) -> np.ndarray | None:
     errors = np.array([[e.value - e.low, e.high - e.value] for e in estimates]).T
     return None if np.isnan(errors).all() else errors
 
@@ -57,7 +67,7 @@ def gains_chart(ours: Mapping[str, Estimate], study: Mapping[str, float]) -> Fig
     estimates = list(ours.values())
     values = [estimate.value for estimate in estimates]
     for bars in (
-        axes.barh(rows - 0.2, values, 0.38, xerr=_errors(estimates), color=BLUE, label="ours"),
+        axes.barh(rows - 0.2, values, 0.38, xerr=error_bars(estimates), color=BLUE, label="ours"),
         axes.barh(rows + 0.2, [study[name] for name in ours], 0.38, color=GREY, label="the study"),
     ):
         axes.bar_label(bars, fmt="%+.2f", padding=3)
@@ -76,9 +86,16 @@ def ablation_chart(
     steps = range(len(accuracy))
     for axes, estimates, digits in ((left, list(accuracy.values()), 1), (right, list(macro_f1), 3)):
         values = [estimate.value for estimate in estimates]
-        axes.errorbar(steps, values, _errors(estimates), marker="o", capsize=3, label="ours")
+        axes.errorbar(steps, values, error_bars(estimates), marker="o", capsize=3, label="ours")
         for step, value in zip(steps, values, strict=True):
-            axes.annotate(f"{value:.{digits}f}", (step, value), (0, 7), textcoords="offset points", ha="center", fontsize=8)
+            axes.annotate(
+                f"{value:.{digits}f}",
+                (step, value),
+                (0, 7),
+                textcoords="offset points",
+                ha="center",
+                fontsize=8,
+            )
         axes.set_xticks(steps, list(accuracy), rotation=30, ha="right")
         axes.margins(0.1, 0.15)
     if study:
@@ -86,4 +103,31 @@ def ablation_chart(
     left.set(title="Ablation: test accuracy, %")
     left.legend(loc="lower right")
     right.set(title="Test macro-F1")
+    return figure
+
+
+def ranking_chart(macro_f1: Mapping[str, Estimate], false_alarms: Sequence[Estimate]) -> Figure:
+    """A model that raises no alarm at all is left out, as it would flatten the scale."""
+    shown = [
+        (name, f1, alarms)
+        for (name, f1), alarms in zip(macro_f1.items(), false_alarms, strict=True)
+        if f1.value > 0.2 or alarms.value > 0
+    ]
+    figure, both = canvas(7.5, 1.4 + 0.32 * len(shown), columns=2)
+    names = [name for name, _, _ in shown]
+    columns = {
+        "Macro-F1": [f1 for _, f1, _ in shown],
+        "False alarms, %": [Estimate(*np.maximum(alarms, 0) * 100) for _, _, alarms in shown],
+    }
+    for axes, (title, estimates) in zip(both, columns.items(), strict=True):
+        axes.errorbar(
+            [e.value for e in estimates],
+            range(len(names)),
+            xerr=error_bars(estimates),
+            fmt="o",
+            capsize=3,
+        )
+        axes.set_yticks(range(len(names)), names)
+        axes.set(title=title, ylim=(len(names) - 0.5, -0.5))
+        axes.grid(axis="x", alpha=0.3)
     return figure

@@ -169,7 +169,9 @@ class DelimitedText:
         for position in self._numeric:
             cell = cells[position]
             try:
-                values.append(float(cell) if cell.isdecimal() else parse_number(cell, self._mark or "."))
+                values.append(
+                    float(cell) if cell.isdecimal() else parse_number(cell, self._mark or ".")
+                )
             except ValueError:
                 return not_a_number(line, self.layout.columns[position], cell)
         return values

@@ -53,7 +53,9 @@ EXPORTERS = {
     exporter.name: exporter
     for exporter in (
         CIC_2017,
-        Exporter("cic-ddos2019", "the CICFlowMeter of CIC-DDoS2019", "unusable", subflows_are_totals=True),
+        Exporter(
+            "cic-ddos2019", "the CICFlowMeter of CIC-DDoS2019", "unusable", subflows_are_totals=True
+        ),
         Exporter(
             "java-2018",
             "CICFlowMeter from June 2018 to October 2019",
@@ -116,7 +118,9 @@ def recognise(features: NDArray[np.float32], layout: str) -> Exporter:
 
     forward_window, backward_window = (column(name) for name in WINDOWS)
     flags = rows[:, positions(*FLAGS)]
-    subflow_difference = rows[:, positions(*SUBFLOW_TOTALS)] - rows[:, positions(*SUBFLOW_TOTALS.values())]
+    subflow_difference = (
+        rows[:, positions(*SUBFLOW_TOTALS)] - rows[:, positions(*SUBFLOW_TOTALS.values())]
+    )
     subflows_are_totals = (np.abs(subflow_difference) > 0).any(axis=1).mean() < 0.1
     has_absent_window = (forward_window == -1).any() or (backward_window == -1).any()
 
@@ -138,7 +142,9 @@ def recognise(features: NDArray[np.float32], layout: str) -> Exporter:
         return EXPORTERS["java-2018"]
     if counts_flags or not subflows_are_totals:
         has_fractional_ratio = (np.nan_to_num(column("Down/Up Ratio"), posinf=0) % 1 > 0).any()
-        return EXPORTERS["corrected" if has_fractional_ratio or layout == "corrected" else "java-2021"]
+        return EXPORTERS[
+            "corrected" if has_fractional_ratio or layout == "corrected" else "java-2021"
+        ]
 
     # The first packet's PSH flag shows twice, and which flag column repeats it gives the order.
     pushes = column("Fwd PSH Flags") > 0

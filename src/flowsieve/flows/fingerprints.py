@@ -17,6 +17,8 @@ def fingerprints(features: NDArray[np.float32]) -> NDArray[np.uint64]:
     result = np.zeros(len(features), np.uint64)
     for column, multiplier in zip(features.T, _multipliers(features.shape[1]), strict=True):
         # All gaps are one value, and so are 0 and -0.
-        bits = np.where(np.isfinite(column), column + np.float32(0), np.float32(np.inf)).view(np.uint32)
+        bits = np.where(np.isfinite(column), column + np.float32(0), np.float32(np.inf)).view(
+            np.uint32
+        )
         result += bits * multiplier
     return result

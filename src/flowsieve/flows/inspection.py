@@ -95,9 +95,7 @@ def _inspect_table(table: FlowTable) -> tuple[dict[str, Any], NDArray[np.uint64]
 
 def describe(found: dict[str, Any]) -> list[tuple[str, str]]:
     """What `inspect` found, as names and values for a person."""
-    lines = [
-        ("file", f"{file['file']} ({file['rows']:,} rows)") for file in found["files"]
-    ] + [
+    lines = [("file", f"{file['file']} ({file['rows']:,} rows)") for file in found["files"]] + [
         ("layout", found["layout"]),
         ("exporter", found["exporter"] or "not CICFlowMeter"),
         ("rows", f"{found['rows']:,}"),

@@ -147,7 +147,9 @@ def unknown_table(source: str) -> str:
 
 def match_layout(source: str, columns: Sequence[str], schema: Schema) -> Layout:
     if len(columns) > MAX_COLUMNS:
-        raise FlowsieveError(f"{source}: has {len(columns):,} columns; the limit is {MAX_COLUMNS:,}.")
+        raise FlowsieveError(
+            f"{source}: has {len(columns):,} columns; the limit is {MAX_COLUMNS:,}."
+        )
     try:
         return _match(tuple(columns), schema)
     except FlowsieveError as error:
@@ -168,7 +170,9 @@ def _match(columns: tuple[str, ...], schema: Schema) -> Layout:
     if missing := [name for name in dict.fromkeys(wanted) if key(name) not in at]:
         found = _known_schema(columns)
         if found and found.kind != schema.kind:
-            raise FlowsieveError(f"holds {found.kind} rows, which do not go with {schema.kind} rows.")
+            raise FlowsieveError(
+                f"holds {found.kind} rows, which do not go with {schema.kind} rows."
+            )
         expected = "a CICFlowMeter export" if schema.is_cicflowmeter else f"{schema.kind} columns"
         raise FlowsieveError(
             f"{len(missing)} of the {len(wanted)} features {'is' if len(missing) == 1 else 'are'} "

@@ -70,7 +70,9 @@ class Reader:
                 with path.open("rb") as file:
                     parser = Frames(name, _parquet_frames(file), self.schema, self.hints)
                     guard = _NamingFaults(name)
-                    yield FlowTable(name, parser, self.exporter, self.report, unit="row", guard=guard)
+                    yield FlowTable(
+                        name, parser, self.exporter, self.report, unit="row", guard=guard
+                    )
             else:
                 with gzip.open(path) if suffix == ".gz" else path.open("rb") as stream:
                     yield self._text(name, stream, live=False)

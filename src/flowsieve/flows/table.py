@@ -104,7 +104,9 @@ class FlowTable:
         is_sparse = gaps > max(width / 2, 4)
         is_blank = gaps == width
         for column in piece.text.values() if is_blank.any() else ():
-            is_blank &= np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(column.fill_null("")))) == 0
+            is_blank &= (
+                np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(column.fill_null("")))) == 0
+            )
         if (drop := is_sparse | is_blank).any():
             piece.skipped["blank row"] += int(is_blank.sum())
             piece.garbled += [

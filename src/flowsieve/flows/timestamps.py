@@ -18,7 +18,9 @@ def check_zone(zone: str) -> str:
     try:
         pd.Timestamp(0, tz=zone)
     except (KeyError, ValueError, OSError):
-        raise FlowsieveError(f"unknown time zone {zone!r}. Expected a name such as Europe/Paris.") from None
+        raise FlowsieveError(
+            f"unknown time zone {zone!r}. Expected a name such as Europe/Paris."
+        ) from None
     return zone
 
 
@@ -38,10 +40,16 @@ def parse_times(source: str, text: pa.Array, zone: str = "UTC") -> "pd.Series[pd
 
     is_iso = cells.str.match(r"\d{4}[-/]\d\d?[-/]\d")
     has_offset = is_iso & cells.str.contains(r":\d\d(?:\.\d+)?\s*(?:Z|[-+]\d\d(?::?\d\d)?)$")
-    local = local.fillna(pd.to_datetime(cells.where(is_iso & ~has_offset), format="ISO8601", errors="coerce"))
+    local = local.fillna(
+        pd.to_datetime(cells.where(is_iso & ~has_offset), format="ISO8601", errors="coerce")
+    )
     # In the hour that a change of clocks repeats, the earlier reading is taken.
-    times = local.dt.tz_localize(check_zone(zone), ambiguous=True, nonexistent="shift_forward").dt.tz_convert("UTC")
-    times = times.fillna(pd.to_datetime(cells.where(has_offset), format="ISO8601", utc=True, errors="coerce"))
+    times = local.dt.tz_localize(
+        check_zone(zone), ambiguous=True, nonexistent="shift_forward"
+    ).dt.tz_convert("UTC")
+    times = times.fillna(
+        pd.to_datetime(cells.where(has_offset), format="ISO8601", utc=True, errors="coerce")
+    )
     epoch = cells.where(cells.str.fullmatch(r"\d{9,10}(?:\.\d+)?")).astype(float)
     times = times.fillna(pd.to_datetime((epoch * 1e6).round(), unit="us", utc=True))
 

@@ -4,25 +4,26 @@ An encoding is fitted on training rows and exists only as ONNX operators, so tra
 deployed model cannot differ.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.tree import DecisionTreeClassifier
 
-from flowsieve.errors import FlowsieveError, some
-from flowsieve.flows.columns import column_key
+from flowsieve.errors import FlowsieveError
 from flowsieve.flows.schemas import Schema
+from flowsieve.models.bins import bin_edges, softened_weights
+from flowsieve.models.gaps import fill_gaps, training_medians, visible_columns
 from flowsieve.models.graph import Graph
-from flowsieve.runtime import INPUT, Runner
 from flowsieve.models.specs import NetworkSpec
+from flowsieve.runtime import INPUT, Runner
 
 MAX_CATEGORIES = 32
+# Numbers that name something: port 22 is no nearer to port 21 than to port 443.
+_NAMING_FEATURES = re.compile(r"port$|win", re.IGNORECASE)
 # Far beyond any training row, and low enough that no layer overflows.
 _FARTHEST_DEVIATION = 1e6
-_MAX_ROWS_FOR_BINS = 200_000
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -30,7 +31,7 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Encoding:
-    """Output i is clip((value[columns[i]] - offsets[i]) * scales[i]); one-hot outputs follow."""
+    """Output i is clip((value[columns[i]] - offsets[i]) * scales[i]); indicators follow."""
 
     medians: Floats
     signed_log: bool
@@ -38,100 +39,95 @@ class Encoding:
     offsets: Floats
     scales: Floats
     limits: tuple[float, float]
-    category_columns: Indices
-    category_codes: Floats
+    indicator_columns: Indices
+    indicator_values: Floats
+    # Subtracted from the outputs.
+    centres: Floats | None = None
 
     @property
     def sources(self) -> Indices:
         """The raw feature behind each output."""
-        return np.concatenate([self.columns, self.category_columns])
+        return np.concatenate([self.columns, self.indicator_columns])
 
     def add_to(self, graph: Graph) -> str:
-        # NaN fails every comparison, so one test finds both kinds of gap.
-        is_finite = graph.op("Less", graph.op("Abs", INPUT), np.inf)
-        raw = value = graph.op("Where", is_finite, INPUT, self.medians)
+        """Add the operators up to, but without, the centring."""
+        raw = add_gap_filling(graph, self.medians)
+        # With one feature a row, gathering copies whole rows: twice as fast.
+        raw = value = graph.op("Transpose", raw)
         if self.signed_log:
-            magnitude = graph.op("Log", graph.op("Add", graph.op("Abs", raw), 1.0))
-            value = graph.op("Mul", graph.op("Sign", raw), magnitude)
-        value = graph.op("Gather", value, self.columns, axis=1)
-        value = graph.op("Mul", graph.op("Sub", value, self.offsets), self.scales)
-        value = graph.op("Clip", value, *self.limits)
-        if not len(self.category_columns):
-            return value
-        codes = graph.op("Gather", raw, self.category_columns, axis=1)
-        one_hot = graph.op("Cast", graph.op("Equal", codes, self.category_codes), to=1)
-        return graph.op("Concat", value, one_hot, axis=1)
+            value = add_signed_log(graph, raw)
+        value = graph.op("Sub", graph.op("Gather", value, self.columns), self.offsets[:, None])
+        value = graph.op("Clip", graph.op("Mul", value, self.scales[:, None]), *self.limits)
+        if len(self.indicator_columns):
+            named = graph.op("Gather", raw, self.indicator_columns)
+            is_equal = graph.op("Equal", named, self.indicator_values[:, None])
+            value = graph.op("Concat", value, graph.op("Cast", is_equal, to=1), axis=0)
+        return graph.op("Transpose", value)
 
     @cached_property
     def apply(self) -> Runner:
         graph = Graph(len(self.medians))
-        return Runner(graph.finish(encoded=self.add_to(graph)), "encoded")
+        encoded = self.add_to(graph)
+        if self.centres is not None:
+            encoded = graph.op("Sub", encoded, self.centres)
+        return Runner(graph.finish(encoded=encoded), "encoded")
 
 
-def visible_columns(schema: Schema, without: Sequence[str]) -> list[int]:
-    keys = [column_key(name) for name in schema.features]
-    if unknown := [name for name in without if column_key(name) not in keys]:
-        raise FlowsieveError(f"params.yaml: `without` names {some(unknown)}, which the data lacks.")
-    hidden = set(map(column_key, without))
-    return [position for position, key in enumerate(keys) if key not in hidden]
+def add_gap_filling(graph: Graph, medians: Floats) -> str:
+    # NaN fails every comparison, so one test finds both kinds of gap.
+    return graph.op("Where", graph.op("Less", graph.op("Abs", INPUT), np.inf), INPUT, medians)
 
 
-def training_medians(x: Floats) -> Floats:
-    finite = (column[np.isfinite(column)] for column in x.T)
-    return np.array([np.median(column) if len(column) else 0 for column in finite], np.float32)
-
-
-def fill_gaps(x: Floats, medians: Floats) -> Floats:
-    return np.where(np.isfinite(x), x, medians)
+def add_signed_log(graph: Graph, value: str) -> str:
+    magnitude = graph.op("Log", graph.op("Add", graph.op("Abs", value), 1.0))
+    return graph.op("Mul", graph.op("Sign", value), magnitude)
 
 
 def signed_log(x: Floats) -> Floats:
     return np.asarray(np.sign(x) * np.log1p(np.abs(x)))
 
 
-def _bin_edges(spec: NetworkSpec, values: Floats, y: Indices) -> Floats:
-    if spec.encoding == "quantile_bins":
-        inner = np.quantile(values, np.linspace(0, 1, spec.bins + 1))
-    else:
-        tree = DecisionTreeClassifier(max_leaf_nodes=spec.bins, random_state=0)
-        nodes = tree.fit(values[:_MAX_ROWS_FOR_BINS, None], y[:_MAX_ROWS_FOR_BINS]).tree_
-        inner = nodes.threshold[nodes.feature >= 0]
-    # A constant column has one edge, hence no bin.
-    return np.unique(np.array([values.min(), *inner, values.max()], np.float32))
+def _commonest(column: Floats, weights: NDArray[np.float64], count: int) -> Floats:
+    values, which = np.unique(column, return_inverse=True)
+    return values[np.argsort(-np.bincount(which, weights), kind="stable")[:count]]
 
 
-def fit_encoding(spec: NetworkSpec, schema: Schema, x: Floats, y: Indices) -> Encoding:
+def fit_encoding(spec: NetworkSpec, schema: Schema, x: Floats, y: Indices, seed: int) -> Encoding:
     visible = visible_columns(schema, spec.without)
     numeric = [at for at in visible if schema.features[at] not in schema.categorical]
     medians = training_medians(x)
-    values = fill_gaps(x, medians)
-    values = values if spec.encoding == "standard" else signed_log(values)
+    raw = fill_gaps(x, medians)
+    values = (raw if spec.encoding == "standard" else signed_log(raw))[:, numeric]
 
-    if spec.encoding in ("standard", "signed_log"):
-        columns = np.array(numeric, np.int64)
-        offsets = values[:, columns].mean(axis=0, dtype=np.float64)
-        widths = values[:, columns].std(axis=0, dtype=np.float64)
-        limits = (-_FARTHEST_DEVIATION, _FARTHEST_DEVIATION)
-    else:
-        edges = [_bin_edges(spec, values[:, at], y) for at in numeric]
-        columns = np.repeat(numeric, [len(own) - 1 for own in edges]).astype(np.int64)
+    is_binned = spec.encoding.endswith("_bins")
+    if is_binned:
+        edges = bin_edges(spec, values, y, seed) if numeric else []
+        columns = np.repeat(numeric, [len(own) - 1 for own in edges])
         offsets = np.array([edge for own in edges for edge in own[:-1]])
         widths = np.array([width for own in edges for width in np.diff(own)])
-        limits = (0.0, 1.0)
+    else:
+        columns = np.array(numeric)
+        offsets, widths = (
+            values.mean(axis=0, dtype=np.float64),
+            values.std(axis=0, dtype=np.float64),
+        )
 
-    categories = []
-    for at in sorted(set(visible) - set(numeric)):
-        codes, counts = np.unique(x[:, at], return_counts=True)
-        categories += [(at, code) for code in codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]]]
-    if not len(columns) + len(categories):
+    indicators, weights = [], softened_weights(y)
+    for at in visible:
+        if at not in numeric or _NAMING_FEATURES.search(schema.features[at]):
+            count = spec.common_values if at in numeric else MAX_CATEGORIES
+            indicators += [(at, value) for value in _commonest(raw[:, at], weights, count)]
+    if not len(columns) + len(indicators):
         raise FlowsieveError("no feature is left that varies among the training rows.")
-    return Encoding(
+
+    encoding = Encoding(
         medians,
         spec.encoding != "standard",
-        columns,
+        columns.astype(np.int64),
         offsets.astype(np.float32),
         (1 / np.where(widths > 1e-12, widths, 1)).astype(np.float32),
-        limits,
-        np.array([at for at, _ in categories], np.int64),
-        np.array([code for _, code in categories], np.float32),
+        (0.0, 1.0) if is_binned else (-_FARTHEST_DEVIATION, _FARTHEST_DEVIATION),
+        np.array([at for at, _ in indicators], np.int64),
+        np.array([value for _, value in indicators], np.float32),
     )
+    return replace(encoding, centres=encoding.apply(x).mean(axis=0)) if is_binned else encoding

@@ -1,6 +1,11 @@
-"""Write an encoding and a Keras network as one ONNX graph from raw features to logits."""
+"""Write an encoding and a Keras network as one ONNX graph from raw features to logits.
+
+Linear steps in a row (centring, batch norm, one token's two attention projections and their
+residual) are multiplied out into a single matrix.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,71 +18,120 @@ from flowsieve.models.tokens import OwnTokens, Positions
 layers = keras.layers
 
 
-def _value(weight: Any) -> np.ndarray:
-    return np.asarray(weight.numpy())
+@dataclass
+class _Value:
+    """`base @ kernel + bias`, not yet written to the graph. A 1-D kernel is a diagonal."""
+
+    graph: Graph
+    base: str
+    kernel: np.ndarray | None = None
+    bias: np.ndarray | None = None
+
+    def then(self, kernel: np.ndarray, bias: np.ndarray) -> "_Value":
+        if self.kernel is None or self.bias is None:
+            return _Value(self.graph, self.base, kernel, bias)
+        return _Value(
+            self.graph,
+            self.base,
+            _times(self.kernel, kernel),
+            _times(self.bias[None], kernel)[0] + bias,
+        )
+
+    def name(self) -> str:
+        """Write what is pending, once, and return the result's name."""
+        if self.kernel is not None:
+            product = self.graph.op(
+                "MatMul" if self.kernel.ndim == 2 else "Mul", self.base, self.kernel
+            )
+            self.base, self.kernel, self.bias = self.graph.op("Add", product, self.bias), None, None
+        return self.base
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "_Value":
+        return _Value(self.graph, self.graph.op(kind, self.name(), *others, **attributes))
 
 
-def _affine(graph: Graph, x: str, kernel: np.ndarray, bias: np.ndarray) -> str:
-    return graph.op("Add", graph.op("MatMul", x, kernel), bias)
+def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if right.ndim == 1:
+        return np.asarray(left * right)
+    return np.asarray(left @ right if left.ndim == 2 else left[:, None] * right)
 
 
-def _dense(graph: Graph, layer: Any, x: str) -> str:
-    x = _affine(graph, x, _value(layer.kernel), _value(layer.bias))
-    return graph.op("Relu", x) if layer.activation is keras.activations.relu else x
+def _array(weight: Any) -> np.ndarray:
+    return np.asarray(weight.numpy(), np.float64)
 
 
-def _batch_norm(graph: Graph, layer: Any, x: str) -> str:
-    scale = _value(layer.gamma) / np.sqrt(_value(layer.moving_variance) + layer.epsilon)
-    shift = _value(layer.beta) - _value(layer.moving_mean) * scale
-    return graph.op("Add", graph.op("Mul", x, scale), shift)
+def _dense(layer: Any, x: _Value) -> _Value:
+    x = x.then(_array(layer.kernel), _array(layer.bias))
+    return x.op("Relu") if layer.activation is keras.activations.relu else x
 
 
-def _layer_norm(graph: Graph, layer: Any, x: str) -> str:
-    weights = _value(layer.gamma), _value(layer.beta)
-    return graph.op("LayerNormalization", x, *weights, epsilon=layer.epsilon)
+def _batch_norm(layer: Any, x: _Value) -> _Value:
+    scale = _array(layer.gamma) / np.sqrt(_array(layer.moving_variance) + layer.epsilon)
+    return x.then(scale, _array(layer.beta) - _array(layer.moving_mean) * scale)
 
 
-def _attention(graph: Graph, layer: Any, x: str, _: str) -> str:
+def _add(layer: Any, x: _Value, change: _Value) -> _Value:
+    if x.base != change.base or change.kernel is None or change.bias is None:
+        return x.op("Add", change.name())
+    if x.kernel is None or x.bias is None:
+        return _Value(x.graph, x.base, change.kernel + np.eye(len(change.kernel)), change.bias)
+    kernel = np.diag(x.kernel) if x.kernel.ndim == 1 else x.kernel
+    return _Value(x.graph, x.base, change.kernel + kernel, change.bias + x.bias)
+
+
+def _attention(layer: Any, x: _Value, _: _Value) -> _Value:
     width, n_heads, d_head = layer.query_dense.kernel.shape
+    x.name()
 
-    def project(dense: Any, axes: list[int], scale: float = 1.0) -> str:
-        kernel, bias = _value(dense.kernel).reshape(width, -1), _value(dense.bias).ravel()
-        heads = graph.op("Reshape", _affine(graph, x, kernel * scale, bias * scale), [0, 0, n_heads, d_head])
-        return graph.op("Transpose", heads, perm=axes)
+    def project(dense: Any, axes: list[int], scale: float = 1.0) -> _Value:
+        flat = x.then(
+            _array(dense.kernel).reshape(width, -1) * scale, _array(dense.bias).ravel() * scale
+        )
+        return flat.op("Reshape", [0, 0, n_heads, d_head]).op("Transpose", perm=axes)
 
-    queries = project(layer.query_dense, [0, 2, 1, 3], d_head**-0.5)  # (batch, heads, tokens, d_head)
-    weights = graph.op("Softmax", graph.op("MatMul", queries, project(layer.key_dense, [0, 2, 3, 1])))
-    mixed = graph.op("MatMul", weights, project(layer.value_dense, [0, 2, 1, 3]))
-    joined = graph.op("Reshape", graph.op("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, n_heads * d_head])
-    output = layer.output_dense
-    return _affine(graph, joined, _value(output.kernel).reshape(-1, width), _value(output.bias))
+    queries = project(
+        layer.query_dense, [0, 2, 1, 3], d_head**-0.5
+    )  # (batch, heads, tokens, d_head)
+    weights = queries.op("MatMul", project(layer.key_dense, [0, 2, 3, 1]).name()).op("Softmax")
+    mixed = weights.op("MatMul", project(layer.value_dense, [0, 2, 1, 3]).name())
+    joined = mixed.op("Transpose", perm=[0, 2, 1, 3]).op("Reshape", [0, 0, n_heads * d_head])
+    return joined.then(
+        _array(layer.output_dense.kernel).reshape(-1, width), _array(layer.output_dense.bias)
+    )
 
 
-def _own_tokens(graph: Graph, layer: Any, x: str) -> str:
-    flat = _affine(graph, x, _value(layer.kernel), _value(layer.bias).ravel())
-    return graph.op("Reshape", flat, [0, layer.n_tokens, layer.d_embedding])
+def _own_tokens(layer: Any, x: _Value) -> _Value:
+    flat = x.then(_array(layer.kernel), _array(layer.bias).ravel())
+    return flat.op("Reshape", [0, layer.n_tokens, layer.d_embedding])
 
 
-_WRITERS: dict[type, Callable[..., str]] = {
+_WRITERS: dict[type, Callable[..., _Value]] = {
     layers.Dense: _dense,
     layers.BatchNormalization: _batch_norm,
-    layers.LayerNormalization: _layer_norm,
+    layers.Add: _add,
     layers.MultiHeadAttention: _attention,
     OwnTokens: _own_tokens,
-    Positions: lambda graph, layer, x: graph.op("Add", x, _value(layer.vectors)),
-    layers.Add: lambda graph, layer, a, b: graph.op("Add", a, b),
-    layers.Dropout: lambda graph, layer, x: x,
-    layers.Reshape: lambda graph, layer, x: graph.op("Reshape", x, [0, *layer.target_shape]),
-    layers.GlobalAveragePooling1D: lambda graph, layer, x: graph.op("ReduceMean", x, axes=[1], keepdims=0),
+    Positions: lambda layer, x: x.op("Add", _array(layer.vectors)),
+    layers.Dropout: lambda layer, x: x,
+    layers.Reshape: lambda layer, x: x.op("Reshape", [0, *layer.target_shape]),
+    layers.GlobalAveragePooling1D: lambda layer, x: x.op("ReduceMean", axes=[1], keepdims=0),
+    layers.LayerNormalization: lambda layer, x: x.op(
+        "LayerNormalization", _array(layer.gamma), _array(layer.beta), epsilon=layer.epsilon
+    ),
 }
 
 
 def export(encoding: Encoding, network: keras.Model) -> bytes:
     """Outputs: `logits`, and `hidden`, the input of the last layer."""
     graph = Graph(len(encoding.medians))
-    names = {network.input.name: encoding.add_to(graph)}
+    encoded = _Value(graph, encoding.add_to(graph))
+    if encoding.centres is not None:
+        encoded = encoded.then(np.ones(len(encoding.centres)), -encoding.centres.astype(float))
+    values = {network.input.name: encoded}
     for layer in network.layers[1:]:
-        inputs = [names[tensor.name] for tensor in keras.tree.flatten(layer.input)]
-        names[layer.output.name] = _WRITERS[type(layer)](graph, layer, *inputs)
+        inputs = [values[tensor.name] for tensor in keras.tree.flatten(layer.input)]
+        values[layer.output.name] = _WRITERS[type(layer)](layer, *inputs)
     last = network.layers[-1]
-    return graph.finish(logits=names[last.output.name], hidden=names[last.input.name])
+    return graph.finish(
+        logits=values[last.output.name].name(), hidden=values[last.input.name].name()
+    )

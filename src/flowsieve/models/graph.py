@@ -45,7 +45,10 @@ class Graph:
             self._nodes + renames,
             "flowsieve",
             [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", self._n_features])],
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", None]) for name in outputs],
+            [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", None])
+                for name in outputs
+            ],
             self._constants,
         )
         model = helper.make_model(

@@ -31,7 +31,10 @@ def build_network(spec: NetworkSpec, input_features: Sequence[str], n_classes: i
         if spec.batch_norm:
             x = layers.BatchNormalization()(x)
         x = layers.Dropout(spec.dropout)(x)
-    return keras.Model(inputs, layers.Dense(n_classes)(x))  # (batch, n_classes)
+    network = keras.Model(inputs, layers.Dense(n_classes)(x))  # (batch, n_classes)
+    if spec.l1:
+        network.trainable_weights[0].regularizer = keras.regularizers.L1(spec.l1)
+    return network
 
 
 def _embed(spec: NetworkSpec, x: Any, input_features: Sequence[str]) -> Any:

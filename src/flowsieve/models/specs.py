@@ -33,8 +33,13 @@ class _Spec(Settings):
 
 class NetworkSpec(_Spec):
     kind: Literal["network"] = "network"
-    encoding: Literal["standard", "signed_log", "quantile_bins", "label_bins"] = "standard"
+    encoding: Literal["standard", "signed_log", "quantile_bins", "label_bins", "forest_bins"] = (
+        "standard"
+    )
+    # Bins a feature; for forest_bins, the mean over the features.
     bins: int = Field(16, ge=2, le=256)
+    # How many of a port's or window's commonest values get an input of their own.
+    common_values: int = Field(0, ge=0, le=256)
     # One token for the flow; one a feature, with a shared or its own embedding; one a group.
     tokens: Literal["flow", "feature", "feature_own", "group"] = "flow"
     # None passes the encoded features on as they are.
@@ -45,6 +50,12 @@ class NetworkSpec(_Spec):
     head: list[Width] = [64]
     batch_norm: bool = False
     dropout: float = Field(0.1, ge=0, lt=1)
+    # Penalty on the first layer's weights, which makes it choose few inputs.
+    l1: float = Field(0.0, ge=0, le=1)
+    # Apply the class weights by drawing rows more or less often, not in the loss.
+    resample: bool = False
+    benign_blends: float = Field(0.0, ge=0, le=1)
+    portable: bool = False
     # Replaces the shared `training` section for this model.
     training: Training | None = None
 
@@ -65,6 +76,8 @@ class TreeSpec(_Spec):
     learning_rate: float = Field(0.1, gt=0, le=1)
     l2: float = Field(1.0, ge=0)
     min_leaf_weight: float = Field(1.0, ge=0)
+    # The study's hybrid: the trees see this network's last hidden layer, not the features.
+    on_network: NetworkSpec | None = None
 
 
 class BenignSpec(_Spec):

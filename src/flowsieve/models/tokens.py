@@ -48,7 +48,9 @@ class OwnTokens(keras.layers.Layer):
         self.membership = np.eye(self.n_tokens, dtype=np.float32)[token_of_input, :, None]
         limit = d_embedding**-0.5
         self.vectors, self.bias = (
-            self.add_weight(shape=shape, initializer=keras.initializers.RandomUniform(-limit, limit))
+            self.add_weight(
+                shape=shape, initializer=keras.initializers.RandomUniform(-limit, limit)
+            )
             for shape in ((len(token_of_input), 1, d_embedding), (self.n_tokens, d_embedding))
         )
 

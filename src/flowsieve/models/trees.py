@@ -12,6 +12,7 @@ def build_trees(spec: TreeSpec, seed: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
         return RandomForestClassifier(
+            criterion="entropy",
             max_depth=spec.max_depth,
             max_features=spec.feature_share,
             min_samples_leaf=spec.min_leaf_rows,

@@ -38,5 +38,12 @@ def write_page(
     path: Path, title: str, lead: str, sections: Sequence[Section], simulated: bool = False
 ) -> None:
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    write_text(path, environment.from_string(template).render(title=title, lead=lead, sections=sections, simulated=simulated))
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    write_text(
+        path,
+        environment.from_string(template).render(
+            title=title, lead=lead, sections=sections, simulated=simulated
+        ),
+    )

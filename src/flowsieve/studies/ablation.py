@@ -12,9 +12,13 @@ from flowsieve.training.outcome import load_outcomes, outcome_folder
 
 def run(params: Params) -> None:
     steps, seeds = params.ablation_steps(), params.seeds
-    ends = [outcome for name in ("stb", "sto") for outcome in load_outcomes(paths.RUNS / name, seeds)]
+    ends = [
+        outcome for name in ("stb", "sto") for outcome in load_outcomes(paths.RUNS / name, seeds)
+    ]
     with start_run("ablation") as parent, replacing(paths.RUNS / "ablation") as draft:
-        parent.log(params={"steps": list(steps), "seeds": seeds}, tags=data_tags(ends[0].record.about))
+        parent.log(
+            params={"steps": list(steps), "seeds": seeds}, tags=data_tags(ends[0].record.about)
+        )
         countdown = console.Countdown("Ablation", len(steps) * len(seeds))
         for seed in seeds:
             split = read_split(paths.MAIN_SAMPLE, seed)

@@ -10,5 +10,4 @@ from flowsieve.training.outcome import load_outcomes
 def run(params: Params, name: str) -> None:
     [outcome] = load_outcomes(paths.RUNS / name, params.seeds[:1])
     split = read_split(paths.MAIN_SAMPLE, params.seeds[0]).without_test()
-    budget = params.registry.false_alarm_budget
-    write_detector(name, outcome, split, outcome.calibration(budget), budget, paths.DETECTORS / name)
+    write_detector(name, outcome, split, params.registry.false_alarm_budget, paths.DETECTORS / name)

@@ -17,7 +17,9 @@ def _repro(*arguments: str, in_open_run: bool = False) -> None:
     """Only a stage that is `in_open_run` logs into the run that `mlflow run` has opened."""
     environment = {k: v for k, v in os.environ.items() if in_open_run or k != "MLFLOW_RUN_ID"}
     # Stages call `python`, which must be this one.
-    environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    environment["PATH"] = os.pathsep.join(
+        [os.path.dirname(sys.executable), os.environ.get("PATH", "")]
+    )
     command = [sys.executable, "-m", "dvc", "repro", *arguments]
     if subprocess.run(command, env=environment, check=False).returncode:
         raise FlowsieveError("the pipeline stopped; the cause is above.")

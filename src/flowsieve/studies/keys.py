@@ -11,7 +11,9 @@ _PACKAGE = Path(__file__).parent.parent
 def _training_code() -> bytes:
     folders = (_PACKAGE / "models", _PACKAGE / "training")
     files = [path for folder in folders for path in sorted(folder.glob("*.py"))]
-    files += [_PACKAGE / "evaluation" / name for name in ("confusion.py", "metrics.py", "scores.py")]
+    files += [
+        _PACKAGE / "evaluation" / name for name in ("confusion.py", "metrics.py", "scores.py")
+    ]
     return b"".join(path.read_bytes().replace(b"\r", b"") for path in files)
 
 

@@ -12,6 +12,7 @@ from flowsieve.tracking.runs import Run, start_run
 from flowsieve.training.experiment import run_experiment
 from flowsieve.training.fitted import OnEpoch
 from flowsieve.training.outcome import Outcome
+from flowsieve.training.state import State
 
 
 def run_name(name: str, seed: int, seeds: list[int]) -> str:
@@ -25,7 +26,11 @@ def run_logged(
     with start_run(name, parent) as run:
         for outcome in known:
             record = outcome.record
-            if (record.spec, record.data_hash, record.about.seed) == (spec, split.digest, split.about.seed):
+            if (record.spec, record.data_hash, record.about.seed) == (
+                spec,
+                split.digest,
+                split.about.seed,
+            ):
                 log_again(run, outcome)
                 break
         else:
@@ -35,7 +40,12 @@ def run_logged(
 
 
 def train_in(
-    run: Run, name: str, spec: Spec, split: Split, should_stop: OnEpoch = lambda record: None
+    run: Run,
+    name: str,
+    spec: Spec,
+    split: Split,
+    should_stop: OnEpoch = lambda record: None,
+    start: State | None = None,
 ) -> Outcome:
     logbook.log_setup(run, spec, split.about, split.digest, split.sizes)
     epochs = spec.training.epochs if isinstance(spec, NetworkSpec) and spec.training else None
@@ -47,7 +57,7 @@ def train_in(
             update(record["epoch"], note)
             return should_stop(record)
 
-        outcome = run_experiment(spec, split, on_epoch)
+        outcome = run_experiment(spec, split, on_epoch, start)
     logbook.log_results(run, outcome)
     return outcome
 
@@ -69,4 +79,6 @@ def announce(name: str, outcome: Outcome) -> None:
         for metric, (title, factor, decimals) in list(STYLES.items())[:3]
     )
     kind = "simulated " if record.about.source.simulated else ""
-    console.say(f"{name}: {shown} ({record.sizes[part]:,} {kind}{part} flows; {console.duration(record.seconds)})")
+    console.say(
+        f"{name}: {shown} ({record.sizes[part]:,} {kind}{part} flows; {console.duration(record.seconds)})"
+    )

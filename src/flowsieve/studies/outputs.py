@@ -25,7 +25,10 @@ def save_model_outputs(name: str, outcomes: Sequence[Outcome]) -> None:
     write_json(
         paths.REPORTS / "metrics" / f"{name}.json",
         {metric: round(value, 5) for metric, value in means.items() if not math.isnan(value)}
-        | {"flows": first.n_flows, "data": "simulated" if first.about.source.simulated else "files"},
+        | {
+            "flows": first.n_flows,
+            "data": "simulated" if first.about.source.simulated else "files",
+        },
     )
     history = pd.DataFrame(first.history or [{}], columns=["epoch", "val_accuracy", "val_loss"])
     write_text(paths.REPORTS / "plots" / f"{name}.csv", history.round(5).to_csv(index=False))

@@ -1,4 +1,4 @@
-"""The figures that the study reports, in percent. They are shown, and decide nothing."""
+"""The figures that the study reports, in percent. No model is tuned toward them."""
 
 TITLE = (
     "Transformer Tokenization Strategies for Network Intrusion Detection: "
@@ -14,3 +14,5 @@ RESULTS = {
 ACCURACY = {"ftt": 57.09, "stb": 79.47, "sto": 94.52}
 ABLATION = (79.47, 84.97, 91.47, 92.97, 93.97, 94.52)
 GAINS = {"tokenization": 22.38, "architecture": 15.05, "more data": 0.70}
+STEP_GAINS = {"batch norm": 5.5, "weight cap": 6.5, "third block": 1.5, "dense feed-forward": 1.0}
+ARCHITECTURE_OVER_DATA = 21

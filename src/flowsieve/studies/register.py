@@ -12,12 +12,15 @@ from flowsieve.params import Params
 from flowsieve.tracking.admission import admit
 from flowsieve.tracking.logbook import data_tags
 from flowsieve.tracking.runs import start_run
+from flowsieve.training.outcome import load_outcomes
 
 
 def run(params: Params) -> None:
     manifests = {name: read_manifest(paths.DETECTORS / name) for name in params.registry.candidates}
     scores = {name: manifest.validation for name, manifest in manifests.items()}
-    best = max(scores, key=lambda name: rank_key(scores[name]["selection_f1"], scores[name]["log_loss"]))
+    best = max(
+        scores, key=lambda name: rank_key(scores[name]["selection_f1"], scores[name]["log_loss"])
+    )
     listed = ", ".join(f"{name} {values['selection_f1']:.4f}" for name, values in scores.items())
     console.say(f"Validation macro-F1 of the calibrated candidates: {listed}. Chosen: {best}.")
     if note := manifests[best].threshold_note:
@@ -30,6 +33,7 @@ def run(params: Params) -> None:
             register,
             params.registry.name,
             paths.DETECTORS / best,
+            load_outcomes(paths.RUNS / best, params.seeds[:1])[0],
             fingerprints(split.train.x),
             split.validation,
             split.about,

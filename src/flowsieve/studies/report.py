@@ -18,7 +18,9 @@ from flowsieve.tracking.store import ui_command
 from flowsieve.training.outcome import Outcome, load_outcomes
 
 REPORT = paths.REPORTS / "report.html"
-_AVERAGES = [f"{kind}_{score}" for kind in ("macro", "weighted") for score in ("precision", "recall", "f1")]
+_AVERAGES = [
+    f"{kind}_{score}" for kind in ("macro", "weighted") for score in ("precision", "recall", "f1")
+]
 
 
 def run(params: Params) -> None:
@@ -31,21 +33,40 @@ def run(params: Params) -> None:
     }
     sto = models["sto"]
     benign = [figures(o.scores["test"], np.zeros_like(o.scores["test"].y)) for o in sto]
-    results = {"always benign": benign} | {name: argmax_figures(outcomes) for name, outcomes in models.items()}
+    results = {"always benign": benign} | {
+        name: argmax_figures(outcomes) for name, outcomes in models.items()
+    }
     headline = _headline(models, results)
     pictures = seven_figures(models, ablation, mean_of(benign, "accuracy").value)
 
     spread = " A figure after ± is half a 95 % interval over seeds." if len(seeds) > 1 else ""
     sections = [
-        Section("Our results", [f"Test rows, by plain argmax, as in the study.{spread}", headline, _averages(models, results)]),
+        Section(
+            "Our results",
+            [
+                f"Test rows, by plain argmax, as in the study.{spread}",
+                headline,
+                _averages(models, results),
+            ],
+        ),
         Section("The study's results", _published(sto[0])),
         Section("The study's figures, from our runs", pictures),
-        Section("Ablation", [Table(["step", *TITLES], [[name, *cells(argmax_figures(o))] for name, o in ablation.items()])]),
+        Section(
+            "Ablation",
+            [
+                Table(
+                    ["step", *TITLES],
+                    [[name, *cells(argmax_figures(o))] for name, o in ablation.items()],
+                )
+            ],
+        ),
         Section("As detectors", _detectors(models, budget)),
         Section("Data", _data(sto[0])),
     ]
     simulated, described = sto[0].record.about.source.simulated, tables.describe_data(sto)
-    write_page(REPORT, "flowsieve report", f"{described}. Made by `dvc repro`.", sections, simulated)
+    write_page(
+        REPORT, "flowsieve report", f"{described}. Made by `dvc repro`.", sections, simulated
+    )
     with replacing(paths.REPORTS / "figures") as draft:
         draft.mkdir()
         for position, picture in enumerate(pictures, 1):
@@ -54,7 +75,9 @@ def run(params: Params) -> None:
     console.say(f"\n{described}; test rows, plain argmax")
     console.show_table(headline.header, headline.rows)
     if simulated:
-        console.warn("these flows are simulated. For real ones: uv run flowsieve download, then uv run dvc repro")
+        console.warn(
+            "these flows are simulated. For real ones: uv run flowsieve download, then uv run dvc repro"
+        )
     console.say(f"\nReport:    {REPORT}\nMLflow UI: {ui_command()}")
 
 
@@ -96,9 +119,16 @@ def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
     shown = {name: outcomes for name, outcomes in models.items() if name != RESIZED}
     sto = models["sto"][0]
     registered = json.loads(paths.REGISTERED.read_bytes())
-    rows = [[name, *cells(tables.detector_figures(outcomes, budget))] for name, outcomes in shown.items()]
+    rows = [
+        [name, *cells(tables.detector_figures(outcomes, budget))]
+        for name, outcomes in shown.items()
+    ]
     unseen = sto.record.sizes["unseen"]
-    scored_on = f"Test rows and {unseen:,} flows that are in no sample, weighted to the class priors" if unseen else "Test rows"
+    scored_on = (
+        f"Test rows and {unseen:,} flows that are in no sample, weighted to the class priors"
+        if unseen
+        else "Test rows"
+    )
     return [
         f"{scored_on}, with calibrated probabilities and a threshold for a false-alarm budget of "
         f"{budget * 100:g} %, both fitted on validation rows. {sto.calibration(budget).note or ''}",
@@ -114,9 +144,18 @@ def _data(sto: Outcome) -> Sequence[str | Table]:
     about, record = sto.record.about, sto.record
     dropped = about.source.set_aside | about.left_out
     listed = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items()) or "none"
-    counts = zip(about.classes, about.input_counts, sto.scores["validation"].counts, sto.scores["test"].counts, strict=True)
+    counts = zip(
+        about.classes,
+        about.input_counts,
+        sto.scores["validation"].counts,
+        sto.scores["test"].counts,
+        strict=True,
+    )
     return [
         f"Rows left out: {listed}. {record.test_twins:,} of the {record.sizes['test']:,} test rows "
         f"have a twin among the training rows. Data hash: {record.data_hash}.",
-        Table(["class", "input", "validation", "test"], [[label, *(f"{n:,}" for n in row)] for label, *row in counts]),
+        Table(
+            ["class", "input", "validation", "test"],
+            [[label, *(f"{n:,}" for n in row)] for label, *row in counts],
+        ),
     ]

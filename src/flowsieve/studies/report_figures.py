@@ -22,16 +22,25 @@ def seven_figures(models: Outcomes, ablation: Outcomes, always_benign: float) ->
     level = {name: mean_of(values, "accuracy").value * 100 for name, values in results.items()}
     rows = {name: models[name][0].record.sizes["train"] for name in ("sto", RESIZED)}
     fewer, more = sorted(rows, key=rows.__getitem__)
-    changes = {"tokenization": ("ftt", "stb"), "architecture": ("stb", "sto"), "more data": (fewer, more)}
+    changes = {
+        "tokenization": ("ftt", "stb"),
+        "architecture": ("stb", "sto"),
+        "more data": (fewer, more),
+    }
     changes = {name: pair for name, pair in changes.items() if pair[0] in models}
 
     first = "ftt" if "ftt" in models else "stb"
     details = {name: f"{old.upper()} → {new.upper()}" for name, (old, new) in changes.items()}
     details["more data"] = f"{rows[fewer]:,} → {rows[more]:,} rows"
     bars: list[tuple[str, float | None, float]] = [(first.upper(), None, level[first])]
-    bars += [(f"{name}\n{details[name]}", level[old], level[new]) for name, (old, new) in changes.items()]
+    bars += [
+        (f"{name}\n{details[name]}", level[old], level[new]) for name, (old, new) in changes.items()
+    ]
     bars.append((f"STO\n{rows[more]:,} rows", None, level[more]))
-    gains = {name: _points(paired(results[new], results[old], "accuracy")) for name, (old, new) in changes.items()}
+    gains = {
+        name: _points(paired(results[new], results[old], "accuracy"))
+        for name, (old, new) in changes.items()
+    }
 
     steps = {name: argmax_figures(outcomes) for name, outcomes in ablation.items()}
     ablation_chart = study_charts.ablation_chart(
@@ -42,9 +51,15 @@ def seven_figures(models: Outcomes, ablation: Outcomes, always_benign: float) ->
 
     sto = models["sto"][0]
     test, classes = sto.scores["test"], sto.record.about.classes
-    every_seed, first_seed = (f"{describe_data(shown)}; dvc repro" for shown in (models["sto"], [sto]))
+    every_seed, first_seed = (
+        f"{describe_data(shown)}; dvc repro" for shown in (models["sto"], [sto])
+    )
     drawn = [
-        ("From FTT to STO with more data", study_charts.waterfall_chart(bars, always_benign * 100), every_seed),
+        (
+            "From FTT to STO with more data",
+            study_charts.waterfall_chart(bars, always_benign * 100),
+            every_seed,
+        ),
         ("STO's training", study_charts.learning_chart(sto.record.history), first_seed),
         ("STO's confusion matrix", charts.confusion_chart(test, classes), first_seed),
         ("STO's ROC by class", charts.class_roc_chart(test, classes), first_seed),

@@ -21,7 +21,9 @@ def _log_folder(name: str, folder: Path, seeds: list[int], parent: Run | None = 
 
 def restore_tracking(params: Params) -> None:
     if not all((paths.DETECTORS / name).exists() for name in params.registry.candidates):
-        raise FlowsieveError(f"{paths.DETECTORS}: nothing to restore from. Run `dvc pull` or `dvc repro`.")
+        raise FlowsieveError(
+            f"{paths.DETECTORS}: nothing to restore from. Run `dvc pull` or `dvc repro`."
+        )
     for name in (*params.compare, RESIZED, TUNED):
         _log_folder(name, paths.RUNS / name, params.seeds)
     if (paths.RUNS / "ablation").exists():

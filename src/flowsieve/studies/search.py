@@ -20,7 +20,9 @@ def work(params: Params, url: str) -> tuple[Trials, Split]:
     split = read_split(paths.MAIN_SAMPLE, params.seeds[0])
     trials = Trials(url, params.network("sto"), split, params.search)
     with start_run("search") as parent:
-        parent.log(params=params.search.model_dump() | {"study": trials.name}, tags=data_tags(split.about))
+        parent.log(
+            params=params.search.model_dump() | {"study": trials.name}, tags=data_tags(split.about)
+        )
         trials.run(parent)
         winner = trials.winner()
         parent.log({"best_weight_cap": winner.weight_cap or 0, "best_dropout": winner.dropout})

@@ -31,11 +31,14 @@ def argmax_figures(outcomes: Sequence[Outcome]) -> list[Figures]:
     return [figures(outcome.scores["test"]) for outcome in outcomes]
 
 
-def detector_figures(outcomes: Sequence[Outcome], budget: float) -> list[Figures]:
-    """Calibrated and thresholded, on test and unseen rows together."""
+def detector_figures(
+    outcomes: Sequence[Outcome], budget: float, unseen: bool = True
+) -> list[Figures]:
+    """Calibrated and thresholded, on the test rows and, unless told otherwise, the unseen ones."""
+    each_seed = [outcome.held_out if unseen else outcome.scores["test"] for outcome in outcomes]
     return [
-        figures(outcome.held_out, outcome.calibration(budget).verdicts(outcome.held_out))
-        for outcome in outcomes
+        figures(scores, outcome.calibration(budget).verdicts(scores))
+        for outcome, scores in zip(outcomes, each_seed, strict=True)
     ]
 
 
@@ -50,11 +53,18 @@ def recall_table(models: Mapping[str, Sequence[Outcome]], budget: float) -> Tabl
         ]
         estimates = []
         for label in range(len(matrices[0])):
-            each = [share(int(matrix[label, label]), int(matrix[label].sum())) for matrix in matrices]
+            each = [
+                share(int(matrix[label, label]), int(matrix[label].sum())) for matrix in matrices
+            ]
             estimate = each[0] if len(each) == 1 else over_seeds([one.value for one in each])
             estimates.append(Estimate(*np.clip(estimate, 0, 1)))
         columns.append([with_range(estimate, 100, 1) for estimate in estimates])
-    rows = zip(first.record.about.classes, (f"{count:,}" for count in first.held_out.counts), *columns, strict=True)
+    rows = zip(
+        first.record.about.classes,
+        (f"{count:,}" for count in first.held_out.counts),
+        *columns,
+        strict=True,
+    )
     return Table(["class", "flows", *models], list(rows))
 
 

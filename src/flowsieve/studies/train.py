@@ -12,8 +12,12 @@ from flowsieve.training.outcome import Outcome
 
 
 def train_each_seed(name: str, spec: Spec, sample: Path, seeds: list[int]) -> list[Outcome]:
-    return [run_logged(run_name(name, seed, seeds), spec, read_split(sample, seed)) for seed in seeds]
+    return [
+        run_logged(run_name(name, seed, seeds), spec, read_split(sample, seed)) for seed in seeds
+    ]
 
 
 def run(params: Params, name: str) -> None:
-    save_model_outputs(name, train_each_seed(name, params.spec(name), paths.MAIN_SAMPLE, params.seeds))
+    save_model_outputs(
+        name, train_each_seed(name, params.spec(name), paths.MAIN_SAMPLE, params.seeds)
+    )

@@ -58,7 +58,9 @@ class Trials:
             )
         except (SQLAlchemyError, ImportError) as error:
             cause = str(error).splitlines()[0]
-            raise FlowsieveError(f"{without_password(url)}: cannot open the study: {cause}") from None
+            raise FlowsieveError(
+                f"{without_password(url)}: cannot open the study: {cause}"
+            ) from None
         self._study = optuna.create_study(
             storage=storage,
             study_name=self.name,
@@ -84,7 +86,9 @@ class Trials:
         countdown = console.Countdown("Search", wanted - ended)
 
         while (ended := len(self._in_state(*_ENDED))) < wanted:
-            if not any(trial.params == self._first for trial in self._in_state(*_ENDED, TrialState.RUNNING)):
+            if not any(
+                trial.params == self._first for trial in self._in_state(*_ENDED, TrialState.RUNNING)
+            ):
                 self._enqueue_first()
             # Seeded by progress, so that a resumed search tries what an unbroken one would have.
             seed = None if self._is_shared else (self._split.about.seed + ended) % 2**32
@@ -127,7 +131,9 @@ class Trials:
             outcome = train_in(run, name, spec, self._split, should_stop)
             run.log(tags={"pruned": str(is_pruned).lower(), "study": self.name})
         if not self._is_shared:
-            replace(outcome, onnx=None).save(outcome_folder(_TRIALS / f"trial {trial.number}", outcome.record.about.seed))
+            replace(outcome, onnx=None, state=None).save(
+                outcome_folder(_TRIALS / f"trial {trial.number}", outcome.record.about.seed)
+            )
         announce(name + (" (pruned)" if is_pruned else ""), outcome)
         if is_pruned:
             raise optuna.TrialPruned

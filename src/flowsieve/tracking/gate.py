@@ -65,5 +65,7 @@ def judge(
         f"{new.false_alarm_rate:.3%} against {old.false_alarm_rate:.3%}, on {len(fair):,} "
         "validation rows that neither model trained on"
     )
-    is_no_worse = new.macro_f1 >= old.macro_f1 - 1e-9 and new.false_alarm_rate <= old.false_alarm_rate + 1e-12
+    is_no_worse = (
+        new.macro_f1 >= old.macro_f1 - 1e-9 and new.false_alarm_rate <= old.false_alarm_rate + 1e-12
+    )
     return is_no_worse, reason

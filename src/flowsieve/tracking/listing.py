@@ -4,7 +4,16 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.wording import number
 from flowsieve.tracking.registry import all_versions
 
-HEADER = ("name", "version", "alias", "model", "data", "val macro-F1", "val false alarms %", "reason")
+HEADER = (
+    "name",
+    "version",
+    "alias",
+    "model",
+    "data",
+    "val macro-F1",
+    "val false alarms %",
+    "reason",
+)
 
 
 def version_rows() -> list[list[str]]:

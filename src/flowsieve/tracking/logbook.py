@@ -45,7 +45,10 @@ def log_epoch(run: Run, record: dict[str, float]) -> None:
 
 def log_results(run: Run, outcome: Outcome) -> None:
     record = outcome.record
-    metrics = {"seconds": record.seconds, "val_selection_f1": selection_f1(outcome.scores["validation"])}
+    metrics = {
+        "seconds": record.seconds,
+        "val_selection_f1": selection_f1(outcome.scores["validation"]),
+    }
     if record.n_parameters:
         metrics |= {"parameters": record.n_parameters, "epochs_run": len(record.history)}
     tables = {}
@@ -61,7 +64,11 @@ def log_results(run: Run, outcome: Outcome) -> None:
         metrics["test_twins"] = record.test_twins
     if "unseen" in outcome.scores:
         metrics |= {f"held_out_{name}": value for name, value in figures(outcome.held_out).items()}
-        recalls = zip(record.about.classes, per_class(outcome.scores["unseen"].confusion())["recall"], strict=True)
+        recalls = zip(
+            record.about.classes,
+            per_class(outcome.scores["unseen"].confusion())["recall"],
+            strict=True,
+        )
         metrics |= {f"unseen_recall/{label}": value for label, value in recalls}
     run.log(metrics)
     _log_files(run, outcome.scores[shown], shown, tables[shown], record.about)
@@ -82,7 +89,10 @@ def _log_files(run: Run, scores: Scores, part: str, table: pd.DataFrame, about: 
         folder = Path(temporary)
         matrix.to_csv(folder / "confusion_matrix.csv")
         table.assign(**{"class": names}).to_csv(folder / "per_class.csv", index=False)
-        for name, chart in (("confusion_matrix", charts.confusion_chart), ("roc", charts.class_roc_chart)):
+        for name, chart in (
+            ("confusion_matrix", charts.confusion_chart),
+            ("roc", charts.class_roc_chart),
+        ):
             (folder / f"{name}.png").write_bytes(charts.png(chart(scores, about.classes), caption))
         run.attach(folder)
     connect().log_table(run.id, table, "per_class.json")

@@ -14,14 +14,24 @@ from flowsieve.detector.manifest import read_manifest
 
 _PACKAGE = Path(__file__).parent.parent
 # All that serving imports.
-_SHIPPED = ("__init__.py", "errors.py", "runtime.py", "flows/*.py", "detector/*.py", "evaluation/__init__.py", "evaluation/verdicts.py")
+_SHIPPED = (
+    "__init__.py",
+    "errors.py",
+    "runtime.py",
+    "flows/*.py",
+    "detector/*.py",
+    "evaluation/__init__.py",
+    "evaluation/verdicts.py",
+)
 _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "pyarrow", "pydantic")
 
 
 def _signature() -> ModelSignature:
     # No input schema: MLflow would enforce it before the reader runs, and refuse other spellings
     # of a name, or 80 for 80.0. The reader checks the input instead.
-    columns = [field for field in result_columns([], Options(), with_file=False) if field.name != "row"]
+    columns = [
+        field for field in result_columns([], Options(), with_file=False) if field.name != "row"
+    ]
     return ModelSignature(
         outputs=Schema([ColSpec(str(field.type), field.name) for field in columns]),
         params=ParamSchema([ParamSpec("exporter", "string", "")]),

@@ -39,7 +39,9 @@ def _naming(subject: str) -> Iterator[None]:
         yield
     except MlflowException as error:
         cause = error.message.splitlines()[0].rstrip(".")
-        raise FlowsieveError(f"{subject}: {cause}. `flowsieve models` lists what is registered.") from None
+        raise FlowsieveError(
+            f"{subject}: {cause}. `flowsieve models` lists what is registered."
+        ) from None
 
 
 def fetch(uri: str) -> Path:
@@ -58,7 +60,9 @@ def all_versions(name: str | None = None) -> list[ModelVersion]:
     for model in client.search_registered_models(max_results=1000):
         if name in (None, model.name) and model.tags.get("made_by") == "flowsieve":
             for version in client.search_model_versions(f"name = '{model.name}'"):
-                version.aliases = [alias for alias, at in model.aliases.items() if str(at) == str(version.version)]
+                version.aliases = [
+                    alias for alias, at in model.aliases.items() if str(at) == str(version.version)
+                ]
                 versions.append(version)
     return sorted(versions, key=lambda version: (version.name, int(version.version)))
 
@@ -78,7 +82,9 @@ def is_simulated(version: ModelVersion) -> bool:
     return bool(version.tags.get("simulated") == "true")
 
 
-def give_alias(version: ModelVersion, alias: str, reason: str, replaced: ModelVersion | None = None) -> None:
+def give_alias(
+    version: ModelVersion, alias: str, reason: str, replaced: ModelVersion | None = None
+) -> None:
     client, name, number = connect(), version.name, version.version
     client.set_model_version_tag(name, number, "reason", reason)
     if replaced:
@@ -106,7 +112,9 @@ def promote(name: str, number: int) -> str:
         current = champion(name)
         if current and int(current.version) == number:
             return f"{name} version {number} is already the champion."
-        give_alias(_checked_successor(name, str(number), current), CHAMPION, "promoted by hand", current)
+        give_alias(
+            _checked_successor(name, str(number), current), CHAMPION, "promoted by hand", current
+        )
     return f"{name} version {number} is the champion. Restart any server to use it."
 
 

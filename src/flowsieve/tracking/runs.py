@@ -42,7 +42,11 @@ class Run:
         now = int(time.time() * 1000)
         connect().log_batch(
             self.id,
-            [Metric(_key(key), value, now, step) for key, value in metrics.items() if not math.isnan(value)],
+            [
+                Metric(_key(key), value, now, step)
+                for key, value in metrics.items()
+                if not math.isnan(value)
+            ],
             [Param(key, str(value)[:6000]) for key, value in params.items()],  # type: ignore[no-untyped-call]
             [RunTag(key, str(value)[:5000]) for key, value in tags.items()],  # type: ignore[no-untyped-call]
         )
@@ -67,17 +71,25 @@ def _git_tags() -> dict[str, str]:
 
     commit = git("rev-parse", "HEAD") or "none"
     is_edited = bool(git("status", "--porcelain", "--", "src"))
-    return {"mlflow.source.git.commit": commit, "git_commit": commit, "code_edited": str(is_edited).lower()}
+    return {
+        "mlflow.source.git.commit": commit,
+        "git_commit": commit,
+        "code_edited": str(is_edited).lower(),
+    }
 
 
 @cache
 def _experiment_id() -> str:
     client, name = connect(), os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
-    location = (artifact_folder() / _key(f"/{name}")[1:]).as_posix() if uses_own_database() else None
+    location = (
+        (artifact_folder() / _key(f"/{name}")[1:]).as_posix() if uses_own_database() else None
+    )
     if client.get_experiment_by_name(name) is None:
         # Another worker may be creating it at this moment.
         with suppress(MlflowException):
-            client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+            client.create_experiment(
+                name, location, {"mlflow.experimentKind": "custom_model_development"}
+            )
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         raise FlowsieveError(f"cannot create the MLflow experiment {name!r}.")
@@ -107,8 +119,12 @@ def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
         run.log(tags=tags)
     else:
         experiment_id = parent.experiment_id if parent else _experiment_id()
-        tags |= {"mlflow.source.name": "flowsieve"} | ({"mlflow.parentRunId": parent.id} if parent else {})
-        run = Run(client.create_run(experiment_id, tags=tags, run_name=name).info.run_id, experiment_id)
+        tags |= {"mlflow.source.name": "flowsieve"} | (
+            {"mlflow.parentRunId": parent.id} if parent else {}
+        )
+        run = Run(
+            client.create_run(experiment_id, tags=tags, run_name=name).info.run_id, experiment_id
+        )
     _close_abandoned_runs(run.experiment_id)
     try:
         yield run
@@ -118,6 +134,8 @@ def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
             run.log(tags={"error": str(error) or type(error).__name__})
             client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
         if isinstance(error, MlflowException):
-            raise FlowsieveError(f"MLflow failed during the run {name!r}: {error.message}") from None
+            raise FlowsieveError(
+                f"MLflow failed during the run {name!r}: {error.message}"
+            ) from None
         raise
     client.set_terminated(run.id)

@@ -90,7 +90,9 @@ def _connect(uri: str, is_own: bool) -> MlflowClient:
         if uri.startswith("http"):
             requests.head(uri, timeout=_SECONDS_TO_ANSWER)
         elif uri.startswith(("postgresql", "mysql")):
-            create_engine(uri, connect_args={"connect_timeout": _SECONDS_TO_ANSWER}).connect().close()
+            create_engine(
+                uri, connect_args={"connect_timeout": _SECONDS_TO_ANSWER}
+            ).connect().close()
     except requests.exceptions.SSLError:
         pass  # It answers, and MLflow has its own certificate settings.
     except (requests.RequestException, SQLAlchemyError):
@@ -104,7 +106,9 @@ def _connect(uri: str, is_own: bool) -> MlflowClient:
         client.search_experiments(max_results=1)
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         cause = str(error).splitlines()[0]
-        raise FlowsieveError(f"{without_password(uri)}: cannot use this tracking store: {cause}") from None
+        raise FlowsieveError(
+            f"{without_password(uri)}: cannot use this tracking store: {cause}"
+        ) from None
     return client
 
 
@@ -114,10 +118,17 @@ def _open_own_database(uri: str) -> MlflowClient:
         client = MlflowClient(uri)
         with closing(sqlite3.connect(_own_database(), timeout=60)) as database, database:
             here = artifact_folder().as_posix()
-            for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
+            for (location,) in database.execute(
+                "SELECT artifact_location FROM experiments"
+            ).fetchall():
                 old, _, leaf = location.rpartition("/")
                 is_local = "://" not in old or old.startswith("file:")
-                if is_local and old.endswith("/mlruns") and old != here and (artifact_folder() / leaf).exists():
+                if (
+                    is_local
+                    and old.endswith("/mlruns")
+                    and old != here
+                    and (artifact_folder() / leaf).exists()
+                ):
                     for table, column in _PATH_COLUMNS:
                         database.execute(
                             f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "

@@ -7,22 +7,37 @@ from pathlib import Path
 import numpy as np
 
 from flowsieve.datasets.split import Split
-from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, Manifest, TrainedOn
+from flowsieve.detector.familiarity import UNFAMILIAR
+from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, Manifest, Profile, TrainedOn
 from flowsieve.errors import FlowsieveError
-from flowsieve.evaluation.calibration import Calibration
 from flowsieve.evaluation.metrics import figures, log_loss, selection_f1
 from flowsieve.files import replacing
-from flowsieve.models.encodings import training_medians
+from flowsieve.models.gaps import fill_gaps, training_medians
 from flowsieve.models.graph import Graph
+from flowsieve.models.novelty import add_novelty
+from flowsieve.runtime import Runner
 from flowsieve.training.outcome import Outcome
 
 
-def write_detector(name: str, outcome: Outcome, split: Split, calibration: Calibration, budget: float, folder: Path) -> Manifest:
+def write_detector(
+    name: str, outcome: Outcome, split: Split, budget: float, folder: Path
+) -> Manifest:
     if outcome.onnx is None:
         raise FlowsieveError(f"{name} is no network, so it cannot become a detector.")
+    calibration = outcome.calibration(budget)
     graph = Graph.continuing(outcome.onnx)
-    logits = graph.op("Add", graph.op("Div", "logits", calibration.temperature), calibration.offsets)
-    onnx = graph.finish(calibrated_logits=logits, probabilities=graph.op("Softmax", logits))
+    logits = graph.op(
+        "Add", graph.op("Div", "logits", calibration.temperature), calibration.offsets
+    )
+    excess, novelty = add_novelty(
+        graph, split.schema, split.train.x, split.train.y, split.about.seed
+    )
+    onnx = graph.finish(
+        calibrated_logits=logits,
+        probabilities=graph.op("Softmax", logits),
+        novelty=novelty,
+        excess=excess,
+    )
 
     about, validation = split.about, outcome.scores["validation"]
     verdicts = calibration.verdicts(validation)
@@ -48,6 +63,7 @@ def write_detector(name: str, outcome: Outcome, split: Split, calibration: Calib
         ),
         validation={metric: value for metric, value in measured.items() if not math.isnan(value)},
         typical_benign=_typical_benign(split).tolist(),
+        profile=_profile(onnx, split),
         graph_sha256=hashlib.sha256(onnx).hexdigest(),
     )
     with replacing(folder) as draft:
@@ -55,6 +71,17 @@ def write_detector(name: str, outcome: Outcome, split: Split, calibration: Calib
         (draft / GRAPH_FILE).write_bytes(onnx)
         (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return manifest
+
+
+def _profile(onnx: bytes, split: Split) -> Profile:
+    is_outside = Runner(onnx, "excess")(split.validation.x) > UNFAMILIAR
+    filled = fill_gaps(split.train.x, training_medians(split.train.x))
+    quantiles = np.quantile(filled, np.linspace(0.005, 0.995, 34), axis=0, method="nearest").T
+    return Profile(
+        unfamiliar_share=float(is_outside.any(axis=1).mean()),
+        feature_shares=is_outside.mean(axis=0).round(4).tolist(),
+        quantiles=[[float(f"{value:.3g}") for value in feature] for feature in quantiles],
+    )
 
 
 def _typical_benign(split: Split) -> np.ndarray:

@@ -5,43 +5,55 @@ import time
 from flowsieve.datasets.split import Split
 from flowsieve.evaluation.scores import Scores
 from flowsieve.models.specs import NetworkSpec, Spec, TreeSpec
+from flowsieve.runtime import Runner
 from flowsieve.training.fitted import Fitted, OnEpoch
 from flowsieve.training.outcome import Outcome, Record
 from flowsieve.training.rivals import always_benign, train_trees
+from flowsieve.training.state import State
 
 
-def fit(spec: Spec, split: Split, on_epoch: OnEpoch = lambda record: None) -> Fitted:
+def fit(
+    spec: Spec, split: Split, on_epoch: OnEpoch = lambda record: None, start: State | None = None
+) -> Fitted:
     visible = split.without_test()
     if isinstance(spec, NetworkSpec):
         # Imported here because TensorFlow takes seconds to load.
         from flowsieve.training.networks import train_network
 
-        return train_network(spec, visible, on_epoch)
-    return train_trees(spec, visible) if isinstance(spec, TreeSpec) else always_benign(visible)
+        return train_network(spec, visible, on_epoch, start)
+    if not isinstance(spec, TreeSpec):
+        return always_benign(visible)
+    if spec.on_network is None:
+        return train_trees(spec, visible)
+    return train_trees(spec, visible, Runner(fit(spec.on_network, visible).onnx or b"", "hidden"))
 
 
-def run_experiment(spec: Spec, split: Split, on_epoch: OnEpoch = lambda record: None) -> Outcome:
+def run_experiment(
+    spec: Spec, split: Split, on_epoch: OnEpoch = lambda record: None, start: State | None = None
+) -> Outcome:
     started = time.monotonic()
-    fitted = fit(spec, split, on_epoch)
-    return outcome_of(spec, split, fitted, time.monotonic() - started)
-
-
-def outcome_of(spec: Spec, split: Split, fitted: Fitted, seconds: float) -> Outcome:
+    fitted = fit(spec, split, on_epoch, start)
     record = Record(
         spec=spec,
         about=split.about,
         data_hash=split.digest,
         sizes=split.sizes,
         test_twins=split.test_twins,
-        assumed_counts=fitted.assumed_counts.tolist(),
+        class_counts=fitted.class_counts.tolist(),
+        class_weights=fitted.class_weights.tolist(),
         history=fitted.history,
         n_parameters=fitted.n_parameters,
-        seconds=seconds,
+        seconds=time.monotonic() - started,
     )
-    parts = {"validation": split.validation, "test": split.test, "unseen": split.unseen}
+    parts = {
+        "validation": split.validation,
+        "test": split.test,
+        "unseen": split.unseen,
+        "foreign": split.foreign,
+    }
     scores = {
         part: Scores(rows.y, fitted.logits(rows.x), split.about.priors)
         for part, rows in parts.items()
-        if len(rows)
+        if rows
     }
-    return Outcome(record, scores, fitted.onnx)
+    return Outcome(record, scores, fitted.onnx, fitted.state)

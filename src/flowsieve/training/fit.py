@@ -44,11 +44,13 @@ def training_step(network: keras.Model, optimizer: Any) -> Callable[..., Any]:
         with tf.GradientTape() as tape:
             logits = network(x, training=True)
             losses = tf.nn.softmax_cross_entropy_with_logits(targets, logits) * row_weights
-            loss = tf.reduce_mean(losses)
+            loss = tf.add_n([tf.reduce_mean(losses), *network.losses])
         gradients = tape.gradient(loss, weights)
         optimizer.apply(gradients, weights)
         is_right = tf.cast(tf.argmax(logits, 1) == tf.argmax(targets, 1), tf.float32)
-        return tf.stack([tf.reduce_sum(losses), tf.reduce_sum(is_right), tf.linalg.global_norm(gradients)])
+        return tf.stack(
+            [tf.reduce_sum(losses), tf.reduce_sum(is_right), tf.linalg.global_norm(gradients)]
+        )
 
     signature = [tf.TensorSpec(shape) for shape in shapes]
     return tf.function(step, autograph=False).get_concrete_function(*signature)  # type: ignore[no-any-return]
@@ -89,7 +91,9 @@ def fit_network(
     steps = training.epochs * math.ceil(len(epoch_examples.x) / training.batch_size)
     network.optimizer = optimizer = _optimizer(training, steps)
     step = training_step(network, optimizer)
-    predict = tf.function(network, autograph=False).get_concrete_function(tf.TensorSpec(network.input_shape))
+    predict = tf.function(network, autograph=False).get_concrete_function(
+        tf.TensorSpec(network.input_shape)
+    )
     starts = range(0, len(validation_x), _ROWS_A_PREDICTION)
     pieces = [tf.constant(validation_x[start : start + _ROWS_A_PREDICTION]) for start in starts]
 
@@ -105,7 +109,9 @@ def fit_network(
             min_lr=training.min_learning_rate,
         ),
     ]
-    rules = keras.callbacks.CallbackList(plateau_rules if training.schedule == "plateau" else [], model=network)
+    rules = keras.callbacks.CallbackList(
+        plateau_rules if training.schedule == "plateau" else [], model=network
+    )
     network.stop_training = False
     rules.on_train_begin()
 
@@ -114,7 +120,9 @@ def fit_network(
         record = {"epoch": epoch + 1, "learning_rate": float(optimizer.learning_rate)}
         record |= run_epoch(step, examples() if epoch else epoch_examples, training.batch_size, rng)
         if not math.isfinite(record["gradient_norm"]):
-            raise FlowsieveError(f"training diverged in epoch {epoch + 1}. Lower the learning rate.")
+            raise FlowsieveError(
+                f"training diverged in epoch {epoch + 1}. Lower the learning rate."
+            )
         record |= judge(np.concatenate([predict(piece).numpy() for piece in pieces]))
         history.append(record)
         rules.on_epoch_end(epoch, dict(record))

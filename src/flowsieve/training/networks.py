@@ -1,24 +1,57 @@
 """Fit the network of a spec on a split's training and validation rows."""
 
 import gc
+from collections.abc import Callable
 
 import numpy as np
 
-from flowsieve.datasets.split import Split
+from flowsieve.datasets.split import Rows, Split
 from flowsieve.evaluation.metrics import figures, log_loss, selection_f1
 from flowsieve.evaluation.scores import Scores
 from flowsieve.models.backend import keras
-from flowsieve.models.encodings import fit_encoding
+from flowsieve.models.encodings import Encoding, fit_encoding
 from flowsieve.models.export import export
-from flowsieve.runtime import Runner
 from flowsieve.models.network import build_network
 from flowsieve.models.specs import NetworkSpec, Training
+from flowsieve.runtime import Runner
+from flowsieve.training.augment import augmenter
 from flowsieve.training.fit import Examples, Floats, fit_network
 from flowsieve.training.fitted import Fitted, OnEpoch
+from flowsieve.training.state import State
 from flowsieve.training.weights import class_weights
 
 
-def train_network(spec: NetworkSpec, split: Split, on_epoch: OnEpoch) -> Fitted:
+def _epochs(
+    spec: NetworkSpec,
+    train: Rows,
+    weights: np.ndarray,
+    encoding: Encoding,
+    augment: Callable[[Rows], Rows] | None,
+    rng: np.random.Generator,
+) -> Callable[[], Examples]:
+    """A function that gives each epoch's examples."""
+    one_hot = np.eye(len(weights), dtype=np.float32)
+    loss_weights = (np.ones_like(weights) if spec.resample else weights).astype(np.float32)
+    chances = weights[train.y] / weights[train.y].sum()
+
+    def encode(rows: Rows) -> Examples:
+        return Examples(encoding.apply(rows.x), one_hot[rows.y], loss_weights[rows.y])
+
+    if not spec.resample and augment is None:
+        always = encode(train)
+        return lambda: always
+
+    def fresh() -> Examples:
+        rows = train[rng.choice(len(train), len(train), p=chances)] if spec.resample else train
+        return encode(augment(rows) if augment else rows)
+
+    return fresh
+
+
+def train_network(
+    spec: NetworkSpec, split: Split, on_epoch: OnEpoch, start: State | None = None
+) -> Fitted:
+    """Given a `start`, keep its encoding and go on from its weights; further classes begin at zero."""
     about, train = split.about, split.train
     keras.backend.clear_session()
     gc.collect()
@@ -27,14 +60,19 @@ def train_network(spec: NetworkSpec, split: Split, on_epoch: OnEpoch) -> Fitted:
 
     counts = np.bincount(train.y, minlength=len(about.classes))
     weights = class_weights(spec, counts)
-    encoding = fit_encoding(spec, split.schema, train.x, train.y)
+    augment = augmenter(spec, split, rng)
+    seen = augment(train) if augment and spec.portable else train
+    encoding = (
+        start.encoding if start else fit_encoding(spec, split.schema, seen.x, seen.y, about.seed)
+    )
     inputs = [split.schema.features[at] for at in encoding.sources]
     network = build_network(spec, inputs, len(about.classes))
-    examples = Examples(
-        encoding.apply(train.x),
-        np.eye(len(counts), dtype=np.float32)[train.y],
-        weights[train.y].astype(np.float32),
-    )
+    if start:
+        *hidden, kernel, bias = start.weights
+        added = len(about.classes) - len(bias)
+        network.set_weights(
+            [*hidden, np.pad(kernel, ((0, 0), (0, added))), np.pad(bias, (0, added))]
+        )
 
     def judge(logits: Floats) -> dict[str, float]:
         scores = Scores(split.validation.y, logits, about.priors)
@@ -47,7 +85,7 @@ def train_network(spec: NetworkSpec, split: Split, on_epoch: OnEpoch) -> Fitted:
     history = fit_network(
         network,
         spec.training or Training(),
-        lambda: examples,
+        _epochs(spec, train, weights, encoding, augment, rng),
         encoding.apply(split.validation.x),
         judge,
         on_epoch,
@@ -55,4 +93,12 @@ def train_network(spec: NetworkSpec, split: Split, on_epoch: OnEpoch) -> Fitted:
     )
     # Reported scores come from the exported graph, which is what people deploy.
     onnx = export(encoding, network)
-    return Fitted(Runner(onnx, "logits"), counts * weights, history, onnx, network.count_params())
+    return Fitted(
+        Runner(onnx, "logits"),
+        counts,
+        weights,
+        history,
+        onnx,
+        network.count_params(),
+        State(encoding, network.get_weights()),
+    )

@@ -1,6 +1,6 @@
 """The result of one experiment, and its files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from flowsieve.evaluation.calibration import Calibration, calibrate
 from flowsieve.evaluation.scores import Scores
 from flowsieve.files import replacing
 from flowsieve.models.specs import Spec
+from flowsieve.training.state import STATE_FILE, State
 
 
 class Record(BaseModel, frozen=True):
@@ -19,7 +20,8 @@ class Record(BaseModel, frozen=True):
     data_hash: str
     sizes: dict[str, int]
     test_twins: int
-    assumed_counts: list[float]
+    class_counts: list[int]
+    class_weights: list[float]
     history: list[dict[str, float]]
     n_parameters: int | None
     seconds: float
@@ -32,9 +34,10 @@ class Record(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Outcome:
     record: Record
-    # "validation" always; "test" and "unseen" where the split has such rows.
+    # By part, for each part but "train" that has rows.
     scores: dict[str, Scores]
     onnx: bytes | None
+    state: State | None
 
     @property
     def held_out(self) -> Scores:
@@ -50,31 +53,37 @@ class Outcome:
 
     def calibration(self, budget: float) -> Calibration:
         record = self.record
-        true_counts = record.about.priors or record.about.input_counts
-        return calibrate(self.scores["validation"], record.assumed_counts, true_counts, budget)
-
-    def without_test(self) -> "Outcome":
-        return replace(self, scores={"validation": self.scores["validation"]})
+        shift = np.divide(
+            record.about.priors or record.about.input_counts, np.maximum(record.class_counts, 1)
+        )
+        return calibrate(self.scores["validation"], record.class_weights, shift, budget)
 
     def save(self, folder: Path) -> None:
         with replacing(folder) as draft:
             draft.mkdir()
-            (draft / "record.json").write_text(self.record.model_dump_json(indent=1), encoding="utf-8")
+            (draft / "record.json").write_text(
+                self.record.model_dump_json(indent=1), encoding="utf-8"
+            )
             for part, scores in self.scores.items():
                 np.savez(draft / f"{part}.npz", y=scores.y, logits=scores.logits)
             if self.onnx:
                 (draft / "network.onnx").write_bytes(self.onnx)
+            if self.state:
+                self.state.save(draft / STATE_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> "Outcome":
         record = Record.model_validate_json((folder / "record.json").read_bytes())
         scores = {}
-        for part in ("validation", "test", "unseen"):
+        for part in ("validation", "test", "unseen", "foreign"):
             if (path := folder / f"{part}.npz").exists():
                 with np.load(path) as arrays:
                     scores[part] = Scores(arrays["y"], arrays["logits"], record.about.priors)
-        onnx = folder / "network.onnx"
-        return cls(record, scores, onnx.read_bytes() if onnx.exists() else None)
+        if not (folder / "network.onnx").exists():
+            return cls(record, scores, None, None)
+        return cls(
+            record, scores, (folder / "network.onnx").read_bytes(), State.load(folder / STATE_FILE)
+        )
 
 
 def outcome_folder(folder: Path, seed: int) -> Path:

@@ -1,12 +1,13 @@
 """Fit the models that are no networks: trees, and calling everything benign."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.datasets.split import Split
-from flowsieve.models.encodings import fill_gaps, training_medians, visible_columns
+from flowsieve.models.gaps import fill_gaps, training_medians, visible_columns
 from flowsieve.models.specs import TreeSpec
 from flowsieve.models.trees import build_trees
 from flowsieve.training.fitted import Fitted
@@ -15,7 +16,9 @@ from flowsieve.training.weights import class_weights
 Floats = NDArray[np.float32]
 
 
-def train_trees(spec: TreeSpec, split: Split) -> Fitted:
+def train_trees(
+    spec: TreeSpec, split: Split, embed: Callable[[Floats], Floats] | None = None
+) -> Fitted:
     train, schema = split.train, split.schema
     counts = np.bincount(train.y, minlength=len(split.about.classes))
     weights = class_weights(spec, counts)
@@ -28,11 +31,15 @@ def train_trees(spec: TreeSpec, split: Split) -> Fitted:
     numeric = [at for at in visible if at not in categories]
 
     def inputs(x: Floats) -> Floats:
+        if embed:
+            return embed(x)
         one_hot = (x[:, [at]] == codes for at, codes in categories.items())
         return np.hstack([fill_gaps(x, medians)[:, numeric], *one_hot])
 
     present, y = np.unique(train.y, return_inverse=True)
-    model = build_trees(spec, split.about.seed).fit(inputs(train.x), y, sample_weight=weights[train.y])
+    model = build_trees(spec, split.about.seed).fit(
+        inputs(train.x), y, sample_weight=weights[train.y]
+    )
     # A forest's vote of zero means "under one tree", not "impossible".
     floor = 0.1 / spec.n_trees / len(counts) if spec.kind == "forest" else 1e-30
 
@@ -43,10 +50,10 @@ def train_trees(spec: TreeSpec, split: Split) -> Fitted:
                 probabilities[:, present] = model.predict_proba(inputs(x))
         return np.log(probabilities + floor).astype(np.float32)
 
-    return Fitted(logits, counts * weights)
+    return Fitted(logits, counts, weights)
 
 
 def always_benign(split: Split) -> Fitted:
-    counts = np.bincount(split.train.y, minlength=len(split.about.classes)).astype(float)
+    counts = np.bincount(split.train.y, minlength=len(split.about.classes))
     scores = np.where(np.arange(len(counts)) == 0, 0, -30).astype(np.float32)
-    return Fitted(lambda x: np.tile(scores, (len(x), 1)), counts)
+    return Fitted(lambda x: np.tile(scores, (len(x), 1)), counts, np.ones(len(counts)))

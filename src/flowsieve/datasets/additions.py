@@ -1,0 +1,126 @@
+"""A user's own flows, joined to the project's training rows for fine-tuning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowsieve import console
+from flowsieve.datasets.partition import TEST, TRAIN, VALIDATION, draw, partition
+from flowsieve.datasets.raw import MAX_CLASSES
+from flowsieve.datasets.split import Rows, Split
+from flowsieve.errors import FlowsieveError, some
+from flowsieve.flows import exporters
+from flowsieve.flows.convert import convert
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.flows.inspection import NEGATIVE_DURATION, has_negative_duration, no_flows
+from flowsieve.flows.labels import label_key
+from flowsieve.flows.table import FlowTable
+
+MIN_FLOWS, MAX_FLOWS = 50, 2_000_000
+_CALIBRATION_SHARE, _GATE_SHARE = 0.1, 0.2
+_MAX_REPLAYED = 50_000
+# The user's rows are repeated until they weigh this much beside the replayed ones.
+_OWN_SHARE, _MAX_REPEATS = 0.25, 8
+
+
+@dataclass(frozen=True)
+class Additions:
+    rows: Rows
+    # The detector's classes, then the new ones.
+    classes: list[str]
+
+
+def read_additions(
+    tables: Iterable[FlowTable],
+    classes: list[str],
+    exporter: exporters.Exporter | None,
+    all_benign: bool,
+) -> Additions:
+    at = {label_key(name): position for position, name in enumerate(classes)}
+    classes, pieces, total = list(classes), [], 0
+
+    def position(label: str | None) -> int:
+        if label is None:
+            return 0 if all_benign else -1
+        if label_key(label) not in at:
+            at[label_key(label)] = len(classes)
+            classes.append(label)
+        return at[label_key(label)]
+
+    for table in tables:
+        before = total
+        for batch in table:
+            y = np.array([position(label) for label in batch.labels.to_pylist()], np.int64)
+            if all_benign and y.any():
+                found = some([classes[label] for label in np.unique(y[y > 0])])
+                raise FlowsieveError(
+                    f"{table.name}: has flows labelled {found}, so it is not all benign. Leave out --benign."
+                )
+            is_negative = has_negative_duration(batch.features, table.layout.schema)
+            table.set_aside.update(
+                {
+                    "no label": int((y < 0).sum()),
+                    NEGATIVE_DURATION: int((is_negative & (y >= 0)).sum()),
+                }
+            )
+            pieces.append(
+                Rows(convert(batch.features, table.exporter, exporter), y)[(y >= 0) & ~is_negative]
+            )
+            total += len(pieces[-1])
+            if total > MAX_FLOWS or len(classes) > MAX_CLASSES:
+                raise FlowsieveError(
+                    f"{table.name}: is past the limit of {MAX_FLOWS:,} flows or {MAX_CLASSES} classes to adapt on."
+                )
+        if not table.rows:
+            raise no_flows(table)
+        if total == before or (table.has_default_labels and not all_benign):
+            raise FlowsieveError(
+                f"{table.name}: has no labels. If all its flows are harmless, pass --benign."
+            )
+        for reason, count in (+table.set_aside).items():
+            console.say(f"{table.name}: set aside {count:,} ({reason}).")
+    if total < MIN_FLOWS:
+        raise FlowsieveError(
+            f"{total} flows are too few to adapt on and to judge the result; it takes {MIN_FLOWS}."
+        )
+    return Additions(
+        Rows(np.concatenate([p.x for p in pieces]), np.concatenate([p.y for p in pieces])), classes
+    )
+
+
+def joint_split(project: Split, own: Additions, names: list[str]) -> tuple[Split, Rows]:
+    """A split to fine-tune on, without test rows, and the user's rows that are kept for the gate."""
+    rng, rows = np.random.default_rng(project.about.seed), own.rows
+    sizes = (round(len(rows) * _CALIBRATION_SHARE), round(len(rows) * _GATE_SHARE))
+    parts = partition(
+        rows.y, rng.permutation(len(rows)), fingerprints(rows.x).view(np.int64), sizes
+    )
+
+    at = {label_key(name): position for position, name in enumerate(own.classes)}
+    relabelled = np.array([at.get(label_key(name), -1) for name in project.about.classes])
+
+    def known(part: Rows) -> Rows:
+        return Rows(part.x, relabelled[part.y])[relabelled[part.y] >= 0]
+
+    replay = known(project.train)
+    replay = replay[draw(np.arange(len(replay)), replay.y, _MAX_REPLAYED, rng)]
+    taught = np.flatnonzero(parts == TRAIN)
+    repeats = int(np.clip(round(_OWN_SHARE * len(replay) / len(taught)), 1, _MAX_REPEATS))
+    train = replay + rows[np.tile(taught, repeats)]
+
+    # The classes' true shares are the project's, with the user's rows on top.
+    counts = np.bincount(rows.y[taught], minlength=len(own.classes)).astype(float) * repeats
+    shares = np.array(project.about.priors or project.about.input_counts, float)
+    counts[relabelled[relabelled >= 0]] += (shares / shares.sum() * len(replay))[relabelled >= 0]
+    source = project.about.source
+    about = project.about.model_copy(
+        update={
+            "source": source.model_copy(update={"files": [*source.files, *names]}),
+            "classes": own.classes,
+            "priors": np.maximum(counts, 1).tolist() if project.about.priors else None,
+            "input_counts": np.maximum(counts, 1).round().astype(int).tolist(),
+        }
+    )
+    validation = known(project.validation) + rows[parts == VALIDATION]
+    return Split(about, train, validation, rows[:0], rows[:0]), rows[parts == TEST]

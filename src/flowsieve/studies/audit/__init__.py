@@ -1,0 +1,42 @@
+"""Put the study's claims to a fair test, and measure leakage and shortcuts."""
+
+from flowsieve import console, paths
+from flowsieve.pages.page import Section, Table, write_page
+from flowsieve.params import Params
+from flowsieve.studies.audit import claims, leakage
+from flowsieve.studies.audit.cells import Cells
+from flowsieve.studies.tables import describe_data
+from flowsieve.tracking.logbook import data_tags
+from flowsieve.tracking.runs import start_run
+
+PAGE = paths.REPORTS / "audit.html"
+
+
+def run(params: Params) -> None:
+    cells = Cells(params)
+    parts = {
+        "claims": (claims.plan, claims.sections),
+        "shortcuts": (leakage.plan_shortcuts, leakage.shortcut_sections),
+        "splits": (leakage.plan_splits, leakage.split_sections),
+    }
+    for part in params.audit.parts:
+        parts[part][0](cells)
+
+    with start_run("audit") as parent:
+        parent.log(params=params.audit.model_dump())
+        cells.run(parent)
+        sto = cells["sto"]
+        parent.log(tags=data_tags(sto[0].record.about))
+        caption = f"{describe_data(sto)}; mlflow run . -e audit"
+        sections: list[Section] = [
+            section for part in params.audit.parts for section in parts[part][1](cells, caption)
+        ]
+        write_page(
+            PAGE, "flowsieve audit", f"{caption}.", sections, sto[0].record.about.source.simulated
+        )
+        parent.attach(PAGE)
+
+    first = next(part for part in sections[0].parts if isinstance(part, Table))
+    console.say(f"\n{caption}")
+    console.show_table(first.header, first.rows, left=first.left)
+    console.say(f"\nPage: {PAGE}")

@@ -1,0 +1,305 @@
+"""The study's claims: the cells that test each one, and its row in the table."""
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+
+import numpy as np
+
+from flowsieve.evaluation.confusion import per_class
+from flowsieve.evaluation.intervals import Estimate, over_seeds
+from flowsieve.evaluation.metrics import MIN_ROWS_TO_CHOOSE, areas, figures
+from flowsieve.evaluation.scores import Scores
+from flowsieve.evaluation.wording import STYLES, with_range
+from flowsieve.models.specs import NetworkSpec, changed
+from flowsieve.pages.page import Section, Table
+from flowsieve.studies import published
+from flowsieve.studies.audit import pictures, verdicts
+from flowsieve.studies.audit.cells import Cells
+from flowsieve.studies.tables import TITLES, argmax_figures
+from flowsieve.studies.tables import cells as table_cells
+
+SHARES = {"1/8": 1 / 8, "1/3": 1 / 3, "2/3": 2 / 3}
+# The study gives these two claims no figure, so the audit has to.
+_EXPLOSION_FACTOR = 10
+_WORTHWHILE_POINTS = 1.0
+_EARLY_EPOCHS = 15
+_MINORITY_SHARE = 0.01
+_HEADER = (
+    "claim",
+    "verdict",
+    "the study",
+    "ours (95 % interval)",
+    "macro-F1",
+    "false alarms, points",
+)
+
+Row = list[str]
+
+
+def _token_cells(cells: Cells) -> dict[str, NetworkSpec]:
+    params = cells.params
+    cap = params.network("sto").weight_cap
+    specs = {
+        f"{model}, {weights}, {encoding}": changed(
+            params.network(model),
+            weight_cap=cap if weights == "capped" else None,
+            encoding=encoding,
+        )
+        for model, weights, encoding in product(
+            ("ftt", "stb"), ("uncapped", "capped"), ("standard", "signed_log")
+        )
+    }
+    for tokens in ("feature_own", "group"):
+        specs[f"{tokens} tokens, capped, signed_log"] = changed(
+            specs["ftt, capped, signed_log"], tokens=tokens
+        )
+    return specs
+
+
+def _same_size_mlp(sto: NetworkSpec) -> NetworkSpec:
+    """Plain layers of the embedding's width or wider, with about as many weights as STO's blocks."""
+    width = sto.d_embedding or 78
+    widths = [width, *sto.feed_forward]
+    in_blocks = sto.n_blocks * (2 * width**2 + sum(a * b for a, b in pairwise(widths)))
+    # Two hidden layers of w between the embedding and the head hold w * w + w * (width + head).
+    hidden = round(float(max(np.roots([1, width + sum(sto.head[:1]), -in_blocks]))))
+    return changed(sto, n_blocks=0, head=[max(hidden, 1)] * 2 + sto.head)
+
+
+def plan(cells: Cells) -> None:
+    params, settings = cells.params, cells.params.audit
+    stb, sto = params.network("stb"), params.network("sto")
+    for name, spec in params.ablation_steps().items():
+        cells.plan(name, spec)
+    cells.plan("stb", stb)
+    for step in params.ablation:
+        cells.plan(
+            f"sto without {step.name}",
+            changed(sto, **{key: getattr(stb, key) for key in step.change}),
+        )
+    cells.plan("sto, uncapped", changed(sto, weight_cap=None))
+    cells.plan("mlp of sto's size", _same_size_mlp(sto))
+    n_rows = len(cells.split(settings.seeds[0]).train)
+    for name, share in SHARES.items():
+        cells.plan(f"sto on {name}", sto, training_rows=round(n_rows * share))
+    for name, spec in _token_cells(cells).items():
+        cells.plan(
+            name, spec, seeds=settings.token_seeds, training_rows=settings.token_training_rows
+        )
+
+
+def _change(cells: Cells, weights: dict[str, float], metric: str) -> Estimate:
+    return cells.estimate(weights, lambda scores: figures(scores)[metric] * STYLES[metric][1])
+
+
+def _row(
+    cells: Cells, claim: str, verdict: str, study: str, ours: str, new: str, old: str | None = None
+) -> Row:
+    """The last two cells are the change from `old` to `new`, or `new`'s own figures."""
+    weights = {new: 1.0} | ({old: -1.0} if old else {})
+    others = [
+        with_range(_change(cells, weights, metric), 1, STYLES[metric][2], "+" if old else "")
+        for metric in ("macro_f1", "false_alarm_rate")
+    ]
+    return [claim, verdict, study, ours + (" †" if len(cells[new]) == 1 else ""), *others]
+
+
+def _gain_row(cells: Cells, claim: str, claimed: float, new: str, old: str) -> Row:
+    ours = _change(cells, {new: 1, old: -1}, "accuracy")
+    return _row(
+        cells,
+        claim,
+        verdicts.on_gain(ours, claimed),
+        f"{claimed:+.1f}",
+        with_range(ours, 1, 1, "+"),
+        new,
+        old,
+    )
+
+
+def _gain_rows(cells: Cells) -> Iterator[Row]:
+    for setting in (
+        name.removeprefix("ftt, ") for name in _token_cells(cells) if name.startswith("ftt")
+    ):
+        claim = f"One token beats one a feature ({setting})"
+        yield _gain_row(
+            cells, claim, published.GAINS["tokenization"], f"stb, {setting}", f"ftt, {setting}"
+        )
+    for tokens in ("feature_own", "group"):
+        claim = f"One token beats {tokens} tokens (capped, signed_log)"
+        yield _gain_row(
+            cells,
+            claim,
+            published.GAINS["tokenization"],
+            "stb, capped, signed_log",
+            f"{tokens} tokens, capped, signed_log",
+        )
+    names = list(cells.params.ablation_steps())
+    for step, (old, new) in zip(cells.params.ablation, pairwise(names), strict=False):
+        if claimed := published.STEP_GAINS.get(step.name):
+            yield _gain_row(
+                cells, f"{step.name.capitalize()}, added in the study's order", claimed, new, old
+            )
+            yield _gain_row(
+                cells,
+                f"{step.name.capitalize()}, removed alone from STO",
+                claimed,
+                "sto",
+                f"sto without {step.name}",
+            )
+    yield _gain_row(
+        cells, "Architecture: STB to STO", published.GAINS["architecture"], "sto", "stb"
+    )
+    yield _gain_row(
+        cells, "50 % more training rows", published.GAINS["more data"], "sto", "sto on 2/3"
+    )
+
+
+def _ratio_row(cells: Cells) -> Row:
+    def lead(times: float) -> Estimate:  # (sto - stb) - times * (sto - sto on 2/3)
+        return _change(cells, {"sto": 1 - times, "stb": -1, "sto on 2/3": times}, "accuracy")
+
+    verdict = verdicts.on_ratio(lead(1), lead(published.ARCHITECTURE_OVER_DATA))
+    ours = f"leads by {with_range(lead(1), 1, 1, '+')}"
+    return _row(
+        cells,
+        "Architecture beats more data",
+        verdict,
+        f"{published.ARCHITECTURE_OVER_DATA} to 1",
+        ours,
+        "sto on 2/3",
+        "stb",
+    )
+
+
+def _gradient_row(cells: Cells) -> Row:
+    def peaks(name: str) -> np.ndarray:
+        return np.array(
+            [
+                max(epoch["gradient_norm_max"] for epoch in o.record.history[:_EARLY_EPOCHS])
+                for o in cells[name]
+            ]
+        )
+
+    logs = over_seeds(np.log(peaks("sto, uncapped") / peaks("sto")).tolist())
+    verdict = verdicts.on_gain(logs, float(np.log(_EXPLOSION_FACTOR)))
+    ours = f"peak norm × {with_range(Estimate(*np.exp(logs)), 1, 1)}"
+    return _row(
+        cells,
+        "Uncapped weights make gradients explode",
+        verdict,
+        f"read as × {_EXPLOSION_FACTOR}",
+        ours,
+        "sto, uncapped",
+        "sto",
+    )
+
+
+def _minority_row(cells: Cells) -> Row:
+    about = cells["sto"][0].record.about
+    counts = np.array(about.priors or about.input_counts)
+    is_minority = counts < _MINORITY_SHARE * counts.sum()
+
+    def recall(scores: Scores) -> float:
+        known = per_class(scores.confusion())["recall"][is_minority & (scores.counts > 0)]
+        return float(known.mean() * 100) if len(known) else np.nan
+
+    ours = cells.estimate({"sto": 1, "stb": -1}, recall, held_out=True)
+    return _row(
+        cells,
+        "Minority recall rises from STB to STO",
+        verdicts.on_gain(ours, 7),
+        "+7 to +12",
+        with_range(ours, 1, 1, "+"),
+        "sto",
+        "stb",
+    )
+
+
+def _gap_row(cells: Cells) -> Row:
+    ours = over_seeds(
+        [
+            max(100 * (e["accuracy"] - e["val_accuracy"]) for e in o.record.history)
+            for o in cells["sto"]
+        ]
+    )
+    return _row(
+        cells,
+        "STO's training − validation accuracy stays low",
+        verdicts.on_ceiling(ours, 3),
+        "under 3",
+        f"at most {with_range(ours, 1, 1, '+')}",
+        "sto",
+    )
+
+
+def _auc_row(cells: Cells) -> Row:
+    each_seed = np.array([areas(outcome.held_out)[1] for outcome in cells["sto"]])
+    has_rows = cells["sto"][0].held_out.counts >= MIN_ROWS_TO_CHOOSE
+    above = int(((each_seed > 0.99).all(axis=0) & has_rows).sum())
+    undecided = len(has_rows) - above - int(((each_seed <= 0.99).all(axis=0) & has_rows).sum())
+    ours = f"{above} of {len(has_rows)} in every seed, {undecided} undecided"
+    return _row(
+        cells,
+        "STO's classes with AUC over 0.99",
+        verdicts.on_count(above, undecided, 10),
+        "10 of 12",
+        ours,
+        "sto",
+    )
+
+
+def _attention_row(cells: Cells) -> Row:
+    ours = _change(cells, {"sto": 1, "mlp of sto's size": -1}, "accuracy")
+    verdict = verdicts.HOLDS if ours.low > 0 else verdicts.on_gain(ours, _WORTHWHILE_POINTS)
+    return _row(
+        cells,
+        "Attention beats an MLP of the same size",
+        verdict,
+        f"read as {_WORTHWHILE_POINTS:+.1f}",
+        with_range(ours, 1, 1, "+"),
+        "sto",
+        "mlp of sto's size",
+    )
+
+
+def sections(cells: Cells, caption: str) -> list[Section]:
+    others = (_ratio_row, _gradient_row, _minority_row, _gap_row, _auc_row, _attention_row)
+    rows = [*_gain_rows(cells), *(make(cells) for make in others)]
+    token_names = list(_token_cells(cells))
+    token_rows = cells[token_names[0]][0].record.sizes["train"]
+    method = (
+        "Gains are points of test accuracy by plain argmax, paired by seed. A gain holds if its interval "
+        "lies above 0 and reaches the study's figure, is smaller if it lies between them, and does not hold "
+        "if it reaches down to 0 and stays below the study's figure. Minority recall and AUC also use the "
+        f"unseen rows. The token comparisons train on {token_rows:,} rows. † One seed: a bootstrap over "
+        "test rows, which leaves out the chance in training and is therefore too narrow."
+    )
+    names = [
+        *token_names,
+        *cells.params.ablation_steps(),
+        *(f"sto without {step.name}" for step in cells.params.ablation),
+    ]
+    names += ["mlp of sto's size", *(f"sto on {share}" for share in SHARES)]
+    listing = [
+        [
+            name,
+            f"{record.sizes['train']:,}",
+            f"{record.n_parameters:,}",
+            *table_cells(argmax_figures(cells[name])),
+        ]
+        for name in names
+        for record in [cells[name][0].record]
+    ]
+    drawn = [
+        pictures.tokens(cells, token_names, caption),
+        pictures.learning_curve(cells, [*(f"sto on {share}" for share in SHARES), "sto"], caption),
+        pictures.gradients(cells, caption),
+    ]
+    return [
+        Section("Claims", [method, Table(_HEADER, rows, left=2)]),
+        Section(
+            "The runs behind them",
+            [*drawn, Table(["cell", "training rows", "parameters", *TITLES], listing)],
+        ),
+    ]

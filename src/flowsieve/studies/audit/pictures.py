@@ -1,0 +1,65 @@
+"""The audit's plots."""
+
+from collections.abc import Sequence
+
+from flowsieve.evaluation import charts
+from flowsieve.evaluation.intervals import Estimate
+from flowsieve.evaluation.metrics import figures
+from flowsieve.evaluation.study_charts import error_bars, ranking_chart
+from flowsieve.evaluation.wording import STYLES
+from flowsieve.pages.page import Picture
+from flowsieve.studies.audit.cells import Cells
+from flowsieve.studies.tables import describe_data
+
+
+def _level(cells: Cells, name: str, metric: str, factor: float = 1) -> Estimate:
+    return cells.estimate({name: factor}, lambda scores: figures(scores)[metric])
+
+
+def tokens(cells: Cells, names: Sequence[str], caption: str) -> Picture:
+    chart = ranking_chart(
+        {name: _level(cells, name, "macro_f1") for name in names},
+        [_level(cells, name, "false_alarm_rate") for name in names],
+    )
+    own_caption = f"{describe_data(cells[names[0]])};{caption.rpartition(';')[2]}"
+    return Picture(
+        "Tokenization, crossed with weights and encoding", charts.png(chart, own_caption)
+    )
+
+
+def learning_curve(cells: Cells, names: Sequence[str], caption: str) -> Picture:
+    figure, all_axes = charts.canvas(9, 3.2, columns=3)
+    sizes = [cells[name][0].record.sizes["train"] for name in names]
+    for axes, (metric, (title, factor, _)) in zip(all_axes, STYLES.items(), strict=False):
+        for label, at, shown in (("STO", sizes, names), ("STB", [sizes[-1] * 1.03], ["stb"])):
+            levels = [_level(cells, name, metric, factor) for name in shown]
+            axes.errorbar(
+                at,
+                [level.value for level in levels],
+                error_bars(levels),
+                marker="o",
+                capsize=3,
+                label=label,
+            )
+        axes.set(title=title, xlabel="training rows")
+    all_axes[0].legend()
+    return Picture("Learning curve", charts.png(figure, caption))
+
+
+def gradients(cells: Cells, caption: str) -> Picture:
+    figure, axes = charts.canvas(7, 3.2)
+    for name, colour in (("sto", charts.BLUE), ("sto, uncapped", charts.ORANGE)):
+        for number, outcome in enumerate(cells[name]):
+            peaks = [epoch["gradient_norm_max"] for epoch in outcome.record.history]
+            axes.plot(
+                range(1, len(peaks) + 1),
+                peaks,
+                color=colour,
+                linewidth=1,
+                label=None if number else name,
+            )
+    axes.set(
+        title="Largest gradient norm in each epoch, one line a seed", xlabel="epoch", ylim=(0, None)
+    )
+    axes.legend()
+    return Picture("Gradients with and without the cap", charts.png(figure, caption))

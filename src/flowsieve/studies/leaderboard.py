@@ -1,0 +1,130 @@
+"""Networks against trees, on the same splits, with the same calibration and threshold."""
+
+from collections.abc import Mapping, Sequence
+
+from flowsieve import console, paths
+from flowsieve.datasets.split import read_split
+from flowsieve.evaluation import charts
+from flowsieve.evaluation.study_charts import ranking_chart
+from flowsieve.evaluation.wording import STYLES, plus_minus
+from flowsieve.models.specs import TreeSpec
+from flowsieve.pages.page import Picture, Section, Table, write_page
+from flowsieve.params import Params
+from flowsieve.studies import tables
+from flowsieve.studies.logged import run_name
+from flowsieve.studies.resumable import Resumable
+from flowsieve.studies.tables import TITLES, Figures, cells, mean_of, paired
+from flowsieve.studies.tuning import tune_trees
+from flowsieve.tracking.logbook import data_tags
+from flowsieve.tracking.runs import start_run
+from flowsieve.training.outcome import Outcome
+
+PAGE = paths.REPORTS / "leaderboard.html"
+
+
+def _is_plain_tree(spec: object) -> bool:
+    return isinstance(spec, TreeSpec) and spec.on_network is None
+
+
+def run(params: Params) -> None:
+    seeds, budget, settings = params.seeds, params.registry.false_alarm_budget, params.leaderboard
+    specs = {name: params.spec(name) for name in settings.models}
+    trees = [name for name, spec in specs.items() if _is_plain_tree(spec)]
+    models: dict[str, list[Outcome]] = {name: [] for name in specs}
+
+    with start_run("leaderboard") as parent:
+        runs = Resumable(
+            "Leaderboard", parent, len(specs) * len(seeds) + len(trees) * settings.tree_trials
+        )
+        for seed in seeds:
+            split = read_split(paths.MAIN_SAMPLE, seed)
+            for name, spec in specs.items():
+                # Tuned once, on the first seed, as `search` tunes STO.
+                if seed == seeds[0] and isinstance(spec, TreeSpec) and name in trees:
+                    specs[name] = tune_trees(runs, name, spec, split, settings.tree_trials, budget)
+                models[name].append(runs.get(run_name(name, seed, seeds), specs[name], split))
+
+        results = {
+            name: tables.detector_figures(outcomes, budget) for name, outcomes in models.items()
+        }
+        results = dict(
+            sorted(results.items(), key=lambda item: -mean_of(item[1], "macro_f1").value)
+        )
+        ranking = _ranking(results, next((name for name in results if name in trees), None))
+        described = _write(params, {name: models[name] for name in results}, results, ranking)
+        parent.log(
+            {
+                f"{metric}/{name}": mean_of(values, metric).value
+                for name, values in results.items()
+                for metric in STYLES
+            },
+            settings.model_dump() | {"seeds": seeds},
+            data_tags(split.about),
+        )
+        parent.attach(PAGE)
+    console.say(f"\n{described}")
+    console.show_table(ranking.header, ranking.rows)
+    console.say(f"\nPage: {PAGE}")
+
+
+def _ranking(results: Mapping[str, Sequence[Figures]], best_tree: str | None) -> Table:
+    rows = [[name, *cells(values)] for name, values in results.items()]
+    if best_tree is None:
+        return Table(["model", *TITLES], rows)
+    for row, values in zip(rows, results.values(), strict=True):
+        row += [
+            ""
+            if row[0] == best_tree
+            else plus_minus(paired(values, results[best_tree], metric), *STYLES[metric][1:], "+")
+            for metric in ("macro_f1", "false_alarm_rate")
+        ]
+    return Table(["model", *TITLES, f"macro-F1 − {best_tree}", f"false alarms − {best_tree}"], rows)
+
+
+def _write(
+    params: Params,
+    models: Mapping[str, Sequence[Outcome]],
+    results: Mapping[str, Sequence[Figures]],
+    ranking: Table,
+) -> str:
+    budget, first = params.registry.false_alarm_budget, next(iter(models.values()))
+    described = f"{tables.describe_data(first)}; mlflow run . -e leaderboard"
+    chart = ranking_chart(
+        {name: mean_of(values, "macro_f1") for name, values in results.items()},
+        [mean_of(values, "false_alarm_rate") for values in results.values()],
+    )
+    settings = [
+        [
+            name,
+            ", ".join(
+                f"{key}: {value}"
+                for key, value in outcomes[0].record.spec.model_dump(exclude_defaults=True).items()
+            ),
+        ]
+        for name, outcomes in models.items()
+    ]
+    explanation = (
+        "Test and unseen rows together. Every model is calibrated, and its threshold set for a false-alarm "
+        f"budget of {budget * 100:g} %, on validation rows. A figure after ± is half a 95 % interval over "
+        "seeds; differences are paired by seed, against the tree model that scores best here."
+    )
+    sections = [
+        Section(
+            "Ranking",
+            [
+                explanation,
+                ranking,
+                Picture("Macro-F1 and false alarms", charts.png(chart, described)),
+            ],
+        ),
+        Section("Recall by class, %, with 95 % intervals", [tables.recall_table(models, budget)]),
+        Section("Specs, after tuning", [Table(["model", "settings"], settings, left=2)]),
+    ]
+    write_page(
+        PAGE,
+        "flowsieve leaderboard",
+        f"{described}.",
+        sections,
+        first[0].record.about.source.simulated,
+    )
+    return described

@@ -1,0 +1,120 @@
+"""Train on one CICFlowMeter data set and test on the others."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from flowsieve import console, paths
+from flowsieve.datasets.ingest import flow_files, ingest_files
+from flowsieve.datasets.pool import Pool
+from flowsieve.datasets.sample import make_split
+from flowsieve.datasets.split import Rows, Split
+from flowsieve.errors import FlowsieveError
+from flowsieve.evaluation.confusion import confusion, summary
+from flowsieve.evaluation.intervals import over_seeds
+from flowsieve.evaluation.wording import plus_minus
+from flowsieve.flows import exporters
+from flowsieve.flows.convert import convert
+from flowsieve.pages.page import Section, Table, write_page
+from flowsieve.params import Data, Params
+from flowsieve.studies.logged import run_name
+from flowsieve.studies.resumable import Resumable
+from flowsieve.tracking.runs import start_run
+
+PAGE = paths.REPORTS / "transfer.html"
+_METRICS = {"detection_rate": "attacks flagged %", "false_alarm_rate": "false alarms %"}
+
+
+def _pool(params: Params, name: str, scratch: Path) -> Pool:
+    folder = Path(params.transfer.data_sets[name])
+    if not (files := flow_files(folder)):
+        raise FlowsieveError(f"{folder}: holds no flow files, but transfer.data_sets names it.")
+    raw = scratch / f"{name}.parquet"
+    source = ingest_files(folder, files, Data(), raw)
+    if not source.table.is_cicflowmeter:
+        raise FlowsieveError(
+            f"{folder}: holds {source.table.kind} rows. Transfer needs CICFlowMeter files."
+        )
+    return Pool(raw, source, params.sample.model_copy(update={"classes": "all", "priors": None}))
+
+
+def _as_seen_by(trained: Split, other: Split) -> Rows:
+    """Another data set's test rows. Its classes differ, so they are only benign (0) or attack (1)."""
+    source, target = (
+        exporters.named(split.about.source.exporter or "") for split in (other, trained)
+    )
+    return Rows(convert(other.test.x, source, target), np.minimum(other.test.y, 1))
+
+
+def run(params: Params) -> None:
+    names, models, seeds = list(params.transfer.data_sets), params.transfer.models, params.seeds
+    if len(names) < 2:
+        raise FlowsieveError(
+            "params.yaml: transfer.data_sets must name at least two folders of labelled "
+            "CICFlowMeter files, such as {ids2017: data/incoming, ids2018: data/2018}."
+        )
+    specs, budget = (
+        {model: params.spec(model) for model in models},
+        params.registry.false_alarm_budget,
+    )
+    found: dict[tuple[str, str, str], list[dict[str, float]]] = {}
+    with TemporaryDirectory() as scratch, start_run("transfer") as parent:
+        pools = {name: _pool(params, name, Path(scratch)) for name in names}
+        runs = Resumable("Transfer", parent, len(names) * len(models) * len(seeds))
+        for seed in seeds:
+            splits = {
+                name: make_split(pool, params.sample, params.split, seed)
+                for name, pool in pools.items()
+            }
+            for name, split in splits.items():
+                foreign = [_as_seen_by(split, other) for other in splits.values()]
+                edges = np.cumsum([0, *map(len, foreign)])
+                for model, spec in specs.items():
+                    outcome = runs.get(
+                        run_name(f"{model} on {name}", seed, seeds),
+                        spec,
+                        replace(
+                            split, unseen=split.unseen[:0], foreign=sum(foreign[1:], foreign[0])
+                        ),
+                    )
+                    scores = outcome.scores["foreign"]
+                    for target, start, end in zip(names, edges, edges[1:], strict=False):
+                        own = scores[start:end]
+                        is_alarm = np.minimum(outcome.calibration(budget).verdicts(own), 1)
+                        found.setdefault((model, name, target), []).append(
+                            summary(confusion(own.y, is_alarm, 2))
+                        )
+
+        def cell(key: tuple[str, str, str]) -> str:
+            return " / ".join(
+                plus_minus(over_seeds([one[metric] for one in found[key]]), 100, 2)
+                for metric in _METRICS
+            )
+
+        rows = [
+            [model, name, *(cell((model, name, target)) for target in names)]
+            for name in names
+            for model in models
+        ]
+        matrix = Table(
+            ["model", "trained on", *(f"tested on {name}" for name in names)], rows, left=2
+        )
+        sizes = "; ".join(
+            f"{name}: {len(s.train):,} training and {len(s.test):,} test flows of {s.about.source.name}"
+            for name, s in splits.items()
+        )
+        lead = f"{sizes}. Seeds {', '.join(map(str, seeds))}; mlflow run . -e transfer."
+        legend = f"Each cell is {' / '.join(_METRICS.values())}, as calibrated detectors."
+        write_page(
+            PAGE,
+            "flowsieve transfer",
+            lead,
+            [Section("Train on one, test on another", [legend, matrix])],
+        )
+        parent.log(params=params.transfer.model_dump() | {"seeds": seeds})
+        parent.attach(PAGE)
+    console.say(f"\n{lead}\n{legend}")
+    console.show_table(matrix.header, matrix.rows, left=2)
+    console.say(f"\nPage: {PAGE}")
