@@ -89,10 +89,12 @@ models:
     l1: 0.00003
     class_weights: sqrt
     resample: true
+    benign_blends: 0.1
     portable: false
     training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
   portable:                 # sieve for flows from other exporters
     <<: *sieve
+    benign_blends: 0.0
     portable: true
   mlp:
     encoding: signed_log

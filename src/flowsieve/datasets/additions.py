@@ -70,7 +70,8 @@ def read_additions(
             total += len(pieces[-1])
             if total > MAX_FLOWS or len(classes) > MAX_CLASSES:
                 raise FlowsieveError(
-                    f"{table.name}: is past the limit of {MAX_FLOWS:,} flows or {MAX_CLASSES} classes to adapt on."
+                    f"{table.name}: is past the limit of {MAX_FLOWS:,} flows "
+                    f"or {MAX_CLASSES} classes to adapt on."
                 )
         if not table.rows:
             raise no_flows(table)

@@ -131,7 +131,7 @@ class Pool:
         if self.source.exporter == "cic-2017" and times.dt.hour.max() <= 12:
             # A 12-hour clock without AM or PM, in captures that ran from 8 to 17 o'clock.
             times = times.where(times.dt.hour >= 8, times + np.timedelta64(12, "h"))
-        return times.astype("int64").to_numpy()
+        return np.asarray(times.astype("int64"), np.int64)
 
     def take(self, rows: Indices) -> pa.Table:
         """Read the given sorted rows, without holding the others in memory."""

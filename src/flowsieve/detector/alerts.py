@@ -79,10 +79,10 @@ class EveWriter:
 
     def _event(self, group: _Group) -> dict[str, Any]:
         flow, trained_on = group.first, self._manifest.trained_on
-        protocol = flow.get("protocol")
+        protocol: int | None = flow.get("protocol")
         has_ports = protocol is None or protocol in _WITH_PORTS
         suffix = " (model trained on simulated data)" if trained_on.simulated else ""
-        event = {
+        event: dict[str, Any] = {
             "timestamp": _eve_time(flow["time"]),
             "event_type": "alert",
             "src_ip": flow.get("src_ip"),

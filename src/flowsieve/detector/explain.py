@@ -29,7 +29,7 @@ def _effects(
 
     taken_out = odds(x[:, None]) - odds(np.where(swapped, benign, x[:, None]))
     put_in = odds(np.where(swapped, x[:, None], benign)) - odds(np.tile(benign, (n_rows, 1, 1)))
-    return (taken_out + put_in) / 2
+    return np.asarray((taken_out + put_in) / 2)
 
 
 def explain(

@@ -35,4 +35,7 @@ class Familiarity:
         return self.flows >= _MIN_FLOWS and self.share > limit + chance
 
     def __str__(self) -> str:
-        return f"{self.share:.0%} of {self.flows:,} flows are unlike the training data (usual: {self.usual_share:.0%})"
+        return (
+            f"{self.share:.0%} of {self.flows:,} flows are unlike the training data "
+            f"(usual: {self.usual_share:.0%})"
+        )

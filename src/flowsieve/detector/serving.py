@@ -34,7 +34,7 @@ class ServedDetector:
                 _as_flows(model_input), (params or {}).get("exporter") or self._exporter
             )
         except FlowsieveError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None  # type: ignore[no-untyped-call]
+            raise MlflowException.invalid_parameter_value(str(error)) from None
 
     def _score(self, flows: pd.DataFrame, exporter: str | None) -> pd.DataFrame:
         table = self._engine.reader(exporter, _refuse).frame(flows, _SOURCE)

@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from sklearn.metrics import auc
 
 from flowsieve.evaluation.confusion import row_shares
@@ -23,9 +24,7 @@ matplotlib.rcParams.update(
         "axes.spines.right": False,
         "axes.titlelocation": "left",
         "axes.titlesize": 10.5,
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(
-            color=[BLUE, ORANGE, GREEN, RED, "#7d5bb0", GREY]
-        ),
+        "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, "#7d5bb0", GREY]),
         "legend.frameon": False,
         # Class names are users' text, and may hold dollar signs.
         "text.parse_math": False,

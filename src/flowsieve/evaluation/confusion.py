@@ -16,14 +16,14 @@ def confusion(y: Labels, verdicts: Labels, n_classes: int) -> Matrix:
 
 
 def _ratio(part: Matrix | float, whole: Matrix | float) -> Matrix:
-    return np.asarray(part) / np.where(np.asarray(whole) > 0, whole, np.nan)
+    return np.asarray(part / np.where(np.asarray(whole) > 0, whole, np.nan))
 
 
 def reweighted(matrix: Matrix, priors: Sequence[float] | None) -> Matrix:
     """The matrix as if each class that is present had as many rows as its prior."""
     if priors is None:
         return matrix
-    return np.nan_to_num(row_shares(matrix)) * np.asarray(priors)[:, None]
+    return np.nan_to_num(row_shares(matrix)) * np.array(priors, np.float64)[:, None]
 
 
 def row_shares(matrix: Matrix) -> Matrix:
@@ -45,7 +45,7 @@ def summary(matrix: Matrix) -> dict[str, float]:
     figures = {"accuracy": _ratio(np.trace(matrix), actual.sum())}
     for name, values in per_class(matrix).items():
         counted = np.nan_to_num(values) * (actual > 0)
-        figures[f"macro_{name}"] = _ratio(counted.sum(), np.count_nonzero(actual))
+        figures[f"macro_{name}"] = _ratio(counted.sum(), int(np.count_nonzero(actual)))
         figures[f"weighted_{name}"] = _ratio(counted @ actual, actual.sum())
     figures["false_alarm_rate"] = _ratio(matrix[0, 1:].sum(), actual[0])
     figures["detection_rate"] = _ratio(matrix[1:, 1:].sum(), actual[1:].sum())

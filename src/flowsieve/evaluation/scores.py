@@ -35,7 +35,7 @@ class Scores:
     def row_weights(self) -> NDArray[np.float64]:
         if self.priors is None:
             return np.ones(len(self.y))
-        return np.asarray(self.priors)[self.y] / self.counts[self.y]
+        return np.array(self.priors, np.float64)[self.y] / self.counts[self.y]
 
     def confusion(self, verdicts: Labels | None = None) -> Matrix:
         """Unweighted counts, by plain argmax unless verdicts are given."""

@@ -105,7 +105,7 @@ def in_microseconds(features: NDArray[np.float32], exporter: Exporter) -> NDArra
         return features
     features = features.copy(order="K")
     with np.errstate(over="ignore"):
-        features[np.ix_(in_seconds, positions(*TIMES))] *= 1e6
+        features[np.flatnonzero(in_seconds)[:, None], positions(*TIMES)] *= 1e6
     return features
 
 

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 @cache
 def _multipliers(count: int) -> NDArray[np.uint64]:
     # From a hash, not a random generator: registered models store fingerprints.
-    return np.frombuffer(hashlib.shake_128(b"flowsieve").digest(8 * count), "<u8") | np.uint64(1)
+    drawn: NDArray[np.uint64] = np.frombuffer(
+        hashlib.shake_128(b"flowsieve").digest(8 * count), "<u8"
+    )
+    return drawn | np.uint64(1)
 
 
 def fingerprints(features: NDArray[np.float32]) -> NDArray[np.uint64]:

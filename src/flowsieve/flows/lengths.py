@@ -26,7 +26,10 @@ SIDES = tuple(
     Side(
         packets,
         f"Total Length of {side} Packets",
-        *(f"{side} Packet Length {statistic}" for statistic in ("Max", "Min", "Mean", "Std")),
+        f"{side} Packet Length Max",
+        f"{side} Packet Length Min",
+        f"{side} Packet Length Mean",
+        f"{side} Packet Length Std",
         f"{side} Header Length",
         f"Avg {side} Segment Size",
         f"{side} Packets/s",

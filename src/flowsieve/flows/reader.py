@@ -5,7 +5,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -49,7 +49,7 @@ class _NamingFaults:
 class Reader:
     # The schema that every table must fit. None takes it from each table's header.
     schema: Schema | None = None
-    hints: Hints = Hints()
+    hints: Hints = field(default_factory=Hints)
     exporter: str | None = None
     # Gets one message for each garbled line.
     report: Callable[[str], None] = lambda message: None

@@ -56,7 +56,8 @@ def adapt_champion(
             f"no flow of {some(absent)} is at hand, so it will be forgotten. Pass its files again."
         )
     console.say(
-        f"Adapting version {current.version} on {len(own.rows):,} flows, of which {len(gate_rows):,} are kept for the gate."
+        f"Adapting version {current.version} on {len(own.rows):,} flows, "
+        f"of which {len(gate_rows):,} are kept for the gate."
     )
 
     parent = stored_outcome(current)
@@ -74,7 +75,8 @@ def adapt_champion(
             for engine in (champion, Engine(folder))
         )
         console.say(
-            f"On the project's validation rows, macro-F1 goes from {before.macro_f1:.3f} to {after.macro_f1:.3f}."
+            f"On the project's validation rows, macro-F1 "
+            f"goes from {before.macro_f1:.3f} to {after.macro_f1:.3f}."
         )
         seen = np.concatenate([fingerprints(split.train.x), training_fingerprints(current)])
         about = split.about.model_copy(update={"priors": None})

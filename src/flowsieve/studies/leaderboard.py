@@ -1,6 +1,7 @@
 """Networks against trees, on the same splits, with the same calibration and threshold."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from flowsieve import console, paths
 from flowsieve.datasets.split import read_split
@@ -29,20 +30,26 @@ def _is_plain_tree(spec: object) -> bool:
 def run(params: Params) -> None:
     seeds, budget, settings = params.seeds, params.registry.false_alarm_budget, params.leaderboard
     specs = {name: params.spec(name) for name in settings.models}
-    trees = [name for name, spec in specs.items() if _is_plain_tree(spec)]
-    models: dict[str, list[Outcome]] = {name: [] for name in specs}
+    untuned = {name: spec for name, spec in specs.items() if _is_plain_tree(spec)}
 
     with start_run("leaderboard") as parent:
-        runs = Resumable(
-            "Leaderboard", parent, len(specs) * len(seeds) + len(trees) * settings.tree_trials
-        )
+        n_runs = (len(specs) + len(untuned)) * len(seeds) + len(untuned) * settings.tree_trials
+        runs = Resumable("Leaderboard", parent, n_runs)
+        # Tuned once, on the first seed, as `search` tunes STO. Few validation rows can mislead
+        # the tuning, so the untuned trees compete as well.
+        split = read_split(paths.MAIN_SAMPLE, seeds[0])
+        for name, spec in untuned.items():
+            tuned = tune_trees(
+                runs, name, cast(TreeSpec, spec), split, settings.tree_trials, budget
+            )
+            if tuned != spec:
+                specs[f"{name}, tuned"] = tuned
+        trees = [name for name, spec in specs.items() if _is_plain_tree(spec)]
+        models: dict[str, list[Outcome]] = {name: [] for name in specs}
         for seed in seeds:
             split = read_split(paths.MAIN_SAMPLE, seed)
             for name, spec in specs.items():
-                # Tuned once, on the first seed, as `search` tunes STO.
-                if seed == seeds[0] and isinstance(spec, TreeSpec) and name in trees:
-                    specs[name] = tune_trees(runs, name, spec, split, settings.tree_trials, budget)
-                models[name].append(runs.get(run_name(name, seed, seeds), specs[name], split))
+                models[name].append(runs.get(run_name(name, seed, seeds), spec, split))
 
         results = {
             name: tables.detector_figures(outcomes, budget) for name, outcomes in models.items()

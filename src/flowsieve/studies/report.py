@@ -32,7 +32,9 @@ def run(params: Params) -> None:
         for step, name in enumerate(params.ablation_steps(), 1)
     }
     sto = models["sto"]
-    benign = [figures(o.scores["test"], np.zeros_like(o.scores["test"].y)) for o in sto]
+    benign: list[Figures] = [
+        figures(o.scores["test"], np.zeros_like(o.scores["test"].y)) for o in sto
+    ]
     results = {"always benign": benign} | {
         name: argmax_figures(outcomes) for name, outcomes in models.items()
     }

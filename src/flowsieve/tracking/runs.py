@@ -47,8 +47,8 @@ class Run:
                 for key, value in metrics.items()
                 if not math.isnan(value)
             ],
-            [Param(key, str(value)[:6000]) for key, value in params.items()],  # type: ignore[no-untyped-call]
-            [RunTag(key, str(value)[:5000]) for key, value in tags.items()],  # type: ignore[no-untyped-call]
+            [Param(key, str(value)[:6000]) for key, value in params.items()],
+            [RunTag(key, str(value)[:5000]) for key, value in tags.items()],
         )
 
     def attach(self, path: Path, folder: str | None = None) -> None:

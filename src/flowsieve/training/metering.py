@@ -35,7 +35,7 @@ def vary_metering(flows: Features, rng: np.random.Generator) -> Features:
     """Most flows stay as they are. The others get each difference by chance."""
     chosen = rng.random(len(flows)) < _CHANCES["varied at all"]
     x = np.asfortranarray(flows[chosen])
-    is_tcp = (x[:, positions(*WINDOWS)] > 0).any(axis=1)
+    is_tcp = np.asarray((x[:, positions(*WINDOWS)] > 0).any(axis=1))
 
     def by_chance(difference: str, among: Mask | bool = True) -> Mask:
         return (rng.random(len(x)) < _CHANCES[difference]) & among
@@ -47,15 +47,19 @@ def vary_metering(flows: Features, rng: np.random.Generator) -> Features:
         refresh_derived(x)
     _vary_windows(x, by_chance("forward window", is_tcp), by_chance("backward window", is_tcp), rng)
     # Exporters that do not measure these leave gaps after conversion.
-    x[np.ix_(by_chance("flags"), positions(*FLAGS, "Fwd PSH Flags"))] = np.nan
-    x[np.ix_(by_chance("activity"), positions(*ACTIVITY))] = np.nan
+    _set(x, by_chance("flags"), positions(*FLAGS, "Fwd PSH Flags"), np.nan)
+    _set(x, by_chance("activity"), positions(*ACTIVITY), np.nan)
     # The Python exporter gives no statistics of a single gap.
     packets = x[:, AT["Total Fwd Packets"]] + x[:, AT["Total Backward Packets"]]
-    x[np.ix_(by_chance("single gap", packets == 2), positions(*GAPS))] = 0
+    _set(x, by_chance("single gap", packets == 2), positions(*GAPS), 0)
 
     varied = flows.copy()
     varied[chosen] = x
     return varied
+
+
+def _set(x: Features, rows: Mask, columns: list[int], value: float) -> None:
+    x[np.flatnonzero(rows)[:, None], columns] = value
 
 
 def _remove_padding(x: Features, rows: Mask, rng: np.random.Generator) -> None:
@@ -73,12 +77,12 @@ def _remove_padding(x: Features, rows: Mask, rng: np.random.Generator) -> None:
         x[padded, AT[side.shortest]] = 0
         x[padded, AT[side.total]] = total[padded]
         x[padded, AT[side.mean]] = (total / packets)[padded]
-        x[
-            np.ix_(
-                is_all_padding,
-                positions(side.total, side.longest, side.shortest, side.mean, side.deviation),
-            )
-        ] = 0
+        _set(
+            x,
+            is_all_padding,
+            positions(side.total, side.longest, side.shortest, side.mean, side.deviation),
+            0,
+        )
         if side is SIDES[0]:
             with_data = x[:, AT["act_data_pkt_fwd"]]
             x[:, AT["act_data_pkt_fwd"]] = np.where(

@@ -56,7 +56,7 @@ def _token_cells(cells: Cells) -> dict[str, NetworkSpec]:
     return specs
 
 
-def _same_size_mlp(sto: NetworkSpec) -> NetworkSpec:
+def same_size_mlp(sto: NetworkSpec) -> NetworkSpec:
     """Plain layers of the embedding's width or wider, with about as many weights as STO's blocks."""
     width = sto.d_embedding or 78
     widths = [width, *sto.feed_forward]
@@ -78,7 +78,7 @@ def plan(cells: Cells) -> None:
             changed(sto, **{key: getattr(stb, key) for key in step.change}),
         )
     cells.plan("sto, uncapped", changed(sto, weight_cap=None))
-    cells.plan("mlp of sto's size", _same_size_mlp(sto))
+    cells.plan("mlp of sto's size", same_size_mlp(sto))
     n_rows = len(cells.split(settings.seeds[0]).train)
     for name, share in SHARES.items():
         cells.plan(f"sto on {name}", sto, training_rows=round(n_rows * share))

@@ -1,0 +1,143 @@
+"""Shared fixtures. All flows here are simulated."""
+
+import os
+import sys
+import zipfile
+
+import hypothesis
+import pytest
+
+from flowsieve.datasets.pool import Pool
+from flowsieve.datasets.raw import RawWriter
+from flowsieve.datasets.sample import make_split
+from flowsieve.datasets.simulate import simulate
+from flowsieve.flows.reader import Reader
+from flowsieve.models.specs import changed
+from flowsieve.params import Sample, SplitSettings, load_params
+from flowsieve.training.deploy import write_detector
+from flowsieve.training.experiment import run_experiment
+from tests.helpers import REPOSITORY, TOOLS, commit_all, copy_project, edit_params, run
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+SMALL = {
+    "training.epochs": 2,
+    "models.ftt.n_blocks": 1,
+    "models.sto.n_blocks": 1,
+    "models.sieve.training.epochs": 12,
+    "models.sieve.training.batch_size": 64,
+    "search.trials": 2,
+    "data.simulated_flows": 400,
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees the developer's tracking server, or lets a tool report usage."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(
+                ("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "MLFLOW_RUN", "DVC_", "FLOWSIEVE_")
+            ):
+                patch.delenv(name)
+        settings = {
+            "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "DVC_NO_ANALYTICS": "1",
+            "DVC_SITE_CACHE_DIR": str(tmp_path_factory.mktemp("dvc")),
+            # MLproject's `uv run` uses this environment as it is.
+            "UV_PROJECT_ENVIRONMENT": sys.prefix,
+            "UV_NO_SYNC": "1",
+            "UV_OFFLINE": "1",
+        }
+        for role in ("AUTHOR", "COMMITTER"):
+            settings |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.com"}
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(scope="session")
+def params():
+    return load_params(REPOSITORY / "params.yaml")
+
+
+@pytest.fixture(scope="session")
+def all_flows():
+    return simulate(1500)
+
+
+@pytest.fixture
+def flows(all_flows):
+    return all_flows.head(120).copy()
+
+
+@pytest.fixture(scope="session")
+def make_pool(tmp_path_factory):
+    def make(frame, settings=None, **reading):
+        path = tmp_path_factory.mktemp("raw") / "flows.parquet"
+        table = Reader(**reading).frame(frame)
+        source = RawWriter([table.layout]).write([(table, "pool")], path, ["flows.csv"])
+        return Pool(path, source, settings or Sample())
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def split(make_pool, all_flows):
+    return make_split(make_pool(all_flows), Sample(), SplitSettings(), 42)
+
+
+@pytest.fixture(scope="session")
+def quick_sieve(params):
+    sieve = params.network("sieve")
+    return changed(sieve, training=changed(sieve.training, epochs=15, batch_size=64))
+
+
+@pytest.fixture(scope="session")
+def outcome(quick_sieve, split):
+    return run_experiment(quick_sieve, split)
+
+
+@pytest.fixture(scope="session")
+def detector_folder(outcome, split, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("detectors") / "sieve"
+    write_detector("sieve", outcome, split, 0.001, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def blank_project(tmp_path_factory):
+    """What `flowsieve init` writes when it comes from a wheel, with small settings."""
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=REPOSITORY)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "installed")
+    run("flowsieve", "init", folder / "project", env={"PYTHONPATH": str(folder / "installed")})
+    edit_params(folder / "project", SMALL)
+    commit_all(folder / "project")
+    return folder / "project"
+
+
+@pytest.fixture
+def new_project(blank_project, tmp_path):
+    return copy_project(blank_project, tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def finished(blank_project, all_flows, tmp_path_factory):
+    """A project after `dvc repro` on a flow file, and what that printed. Read only."""
+    folder = copy_project(blank_project, tmp_path_factory.mktemp("finished") / "project")
+    all_flows.head(700).to_csv(folder / "data/incoming/flows.csv", index=False)
+    said = run("dvc", "repro", cwd=folder).said
+    commit_all(folder)
+    return folder, said
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    """A copy of the finished project to change."""
+    return copy_project(finished[0], tmp_path / "copy")

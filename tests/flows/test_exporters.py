@@ -1,0 +1,89 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from flowsieve.datasets.meter import Packet, measure
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.columns import AT, FEATURES, FLAGS, SUBFLOW_TOTALS, WINDOWS
+from flowsieve.flows.convert import convert
+from flowsieve.flows.exporters import CIC_2017, EXPORTERS, recognise
+from flowsieve.flows.lengths import refresh_derived
+from flowsieve.flows.timestamps import parse_times
+
+
+def matrix(frame):
+    return frame[list(FEATURES)].to_numpy(np.float32, copy=True)
+
+
+def as_row(features):
+    return np.array([[features[name] for name in FEATURES]], np.float32)
+
+
+NO_SUBFLOWS = dict.fromkeys(SUBFLOW_TOTALS, 0)
+FRAMES = {"Min Packet Length": 54, **dict.fromkeys(WINDOWS, 512)}
+SIGNS = {
+    "cic-2017": {},
+    "java-2018": {WINDOWS[0]: -1},
+    "java-2019": {"Idle Max": 1.6e15},
+    "java-2021": {"ACK Flag Count": 9, **NO_SUBFLOWS},
+    "corrected": {"ACK Flag Count": 9, "Down/Up Ratio": 0.5, **NO_SUBFLOWS},
+    "cic-ddos2019": {"Fwd PSH Flags": 1, "RST Flag Count": 1, "SYN Flag Count": 0},
+    "python-0.1": FRAMES | dict.fromkeys(FLAGS[1:], 0),
+    "python-0.2": FRAMES,
+}
+
+
+@pytest.mark.parametrize("name", SIGNS)
+def test_exporters_are_recognised_by_their_values(name, flows):
+    assert recognise(matrix(flows.assign(**SIGNS[name])), "java-v4-names").name == name
+
+
+def test_snake_case_alone_is_not_the_python_exporter(flows):
+    assert recognise(matrix(flows), "snake-case-names") == CIC_2017
+
+
+def test_flags_move_to_their_true_names_and_back(flows):
+    x = matrix(flows)
+    later = convert(x, CIC_2017, EXPORTERS["java-2018"])
+    np.testing.assert_array_equal(later[:, AT["SYN Flag Count"]], flows["Protocol"] == 6)
+    flags = [AT[name] for name in FLAGS]
+    np.testing.assert_array_equal(
+        convert(later, EXPORTERS["java-2018"], CIC_2017)[:, flags], x[:, flags]
+    )
+
+
+def test_frame_lengths_become_payloads():
+    def exchange(overhead):
+        sizes = [(True, 0), (False, 0), (True, 300), (False, 1200), (True, 0)]
+        packets = [
+            Packet(100 * at, forward, size + overhead, 32, "A", 29200)
+            for at, (forward, size) in enumerate(sizes)
+        ]
+        return as_row(measure(80, packets))
+
+    converted = convert(exchange(66), EXPORTERS["python-0.2"], CIC_2017)
+    columns = [
+        at for name, at in AT.items() if any(word in name for word in ("Length", "Size", "Bytes"))
+    ]
+    np.testing.assert_allclose(converted[:, columns], exchange(0)[:, columns], rtol=1e-5)
+
+
+def test_simulated_features_agree_with_one_another(all_flows):
+    x = matrix(all_flows)
+    recomputed = x.copy()
+    refresh_derived(recomputed)
+    np.testing.assert_allclose(recomputed, x, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["6/7/2017 13:05", "06/07/2017 01:05:00 PM", "06.07.2017 13:05:00", "2017-07-06 13:05:00.000000",
+     "2017-07-06T13:05:00+02:00", "2017-07-06T11:05:00Z", "1499339100"],
+)  # fmt: skip
+def test_time_spellings(cell):
+    assert str(parse_times("f", pa.array([cell]), "Europe/Paris")[0]) == "2017-07-06 11:05:00+00:00"
+
+
+def test_a_month_first_date_is_refused():
+    with pytest.raises(FlowsieveError, match=r"'7/25/2017 1:05'.*day first"):
+        parse_times("f", pa.array(["7/25/2017 1:05"]))

@@ -1,0 +1,133 @@
+"""Run the product as a user does."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+from ruamel.yaml import YAML
+
+REPOSITORY = Path(__file__).parent.parent
+TOOLS = Path(sys.executable).parent
+REAL_DATA = Path(os.environ.get("FLOWSIEVE_REAL_DATA", REPOSITORY.parent / "shared" / "data"))
+
+
+def real_file(name):
+    if not (REAL_DATA / name).exists():
+        pytest.skip(f"the real data is absent: {name}")
+    return REAL_DATA / name
+
+
+def run(*command, cwd=None, check=True, env=None, **options):
+    """The finished process, with `said` for both streams together. A traceback always fails."""
+    result = subprocess.run(
+        [str(part) for part in command],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+        **options,
+    )
+    result.said = result.stdout + result.stderr
+    assert "Traceback" not in result.said, result.said
+    assert (result.returncode == 0) == check, result.said
+    return result
+
+
+def edit_params(project, changes):
+    """Set dotted keys in a project's params.yaml."""
+    yaml, path = YAML(typ="safe"), project / "params.yaml"
+    params = yaml.load(path)
+    for key, value in changes.items():
+        *sections, last = key.split(".")
+        section = params
+        for name in sections:
+            section = section[name]
+        section[last] = value
+    yaml.dump(params, path)
+
+
+def commit_all(project):
+    run("git", "add", "--all", cwd=project)
+    run("git", "commit", "--quiet", "--allow-empty", "--message", "Test", cwd=project)
+
+
+def copy_project(project, target):
+    return Path(shutil.copytree(project, target, symlinks=True))
+
+
+def tracked_runs(project_or_uri):
+    from mlflow import MlflowClient
+
+    is_folder = isinstance(project_or_uri, Path)
+    client = MlflowClient(f"sqlite:///{project_or_uri}/mlflow.db" if is_folder else project_or_uri)
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    return client.search_runs(experiments, order_by=["start_time"])
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(is_ready, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not is_ready():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+
+
+def kill_tree(process):
+    if process.poll() is None:
+        parent = psutil.Process(process.pid)
+        family = [parent, *parent.children(recursive=True)]
+        for member in family:
+            try:
+                member.kill()
+            except psutil.NoSuchProcess:
+                continue
+        psutil.wait_procs(family, timeout=10)
+
+
+@contextmanager
+def background(*command, cwd, log, env=None):
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [str(part) for part in command],
+            cwd=cwd,
+            env=os.environ | (env or {}),
+            stdout=output,
+            stderr=output,
+        )
+        try:
+            yield process
+        finally:
+            kill_tree(process)
+
+
+@contextmanager
+def server(*command, cwd, log, env=None):
+    """Start an MLflow server on loopback, and yield its address."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+
+    def answers():
+        assert process.poll() is None, log.read_text()
+        try:
+            return requests.get(f"{url}/health", timeout=5).ok
+        except requests.RequestException:
+            return False
+
+    with background(*command, "--port", port, cwd=cwd, log=log, env=env) as process:
+        wait_until(answers)
+        yield url

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.preprocessing import StandardScaler
+
+from flowsieve.flows.columns import AT, FEATURES
+from flowsieve.models.backend import keras
+from flowsieve.models.encodings import fit_encoding
+from flowsieve.models.export import export
+from flowsieve.models.gaps import fill_gaps
+from flowsieve.models.network import attend, build_network
+from flowsieve.models.specs import NetworkSpec, changed
+from flowsieve.runtime import Runner
+
+
+@pytest.mark.parametrize(("width", "n_heads"), [(78, 4), (128, 8)])
+def test_attention_over_one_token_is_two_projections(width, n_heads):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(16, width)).astype(np.float32)
+    literal = keras.layers.MultiHeadAttention(n_heads, -(-width // n_heads))
+    literal.build((None, 1, width), (None, 1, width))
+    literal.set_weights([rng.normal(0, 0.1, weight.shape) for weight in literal.weights])
+
+    inputs = keras.Input((width,))
+    ours = keras.Model(inputs, attend(inputs, n_heads))
+    copied = [*literal.value_dense.get_weights(), *literal.output_dense.get_weights()]
+    ours.set_weights(
+        [theirs.reshape(own.shape) for theirs, own in zip(copied, ours.weights, strict=True)]
+    )
+    np.testing.assert_allclose(ours(x), literal(x[:, None], x[:, None])[:, 0], atol=1e-5)
+
+
+def dense(n_in, n_out):
+    return n_in * n_out + n_out
+
+
+def test_the_studys_models_have_the_sizes_that_their_description_gives(params):
+    ftt_block = 4 * dense(32, 32) + dense(32, 128) + dense(128, 64) + dense(64, 32) + 4 * 32
+    stb_block = (
+        dense(78, 80)
+        + dense(80, 78)
+        + dense(78, 64)
+        + dense(64, 128)
+        + dense(128, 64)
+        + dense(64, 78)
+        + 4 * 78
+    )
+    sto_block = 2 * dense(128, 128) + dense(128, 256) + dense(256, 128) + 4 * 128
+    expected = {
+        "ftt": dense(1, 32) + 78 * 32 + 2 * ftt_block + dense(32, 64),
+        "stb": 2 * stb_block + dense(78, 64),
+        "sto": dense(78, 128) + 4 * 128 + 3 * sto_block + dense(128, 64) + 4 * 64,
+    }
+    for name, count in expected.items():
+        assert build_network(params.network(name), FEATURES, 12).count_params() == count + dense(
+            64, 12
+        )
+
+
+KINDS = [
+    ("ftt", {}),
+    ("stb", {}),
+    ("stb", {"batch_norm": True, "encoding": "quantile_bins", "bins": 2}),
+    ("sto", {}),
+    ("sieve", {}),
+    ("mlp", {"encoding": "label_bins"}),
+    ("ftt", {"tokens": "feature_own", "encoding": "label_bins", "bins": 3}),
+    ("ftt", {"tokens": "group", "encoding": "signed_log", "batch_norm": True}),
+]
+
+
+@pytest.mark.parametrize(("name", "changes"), KINDS)
+def test_onnx_agrees_with_keras(name, changes, params, split):
+    spec, rng = changed(params.network(name), **changes), np.random.default_rng(0)
+    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
+    keras.utils.set_random_seed(0)
+    network = build_network(spec, [FEATURES[at] for at in encoding.sources], 12)
+    # Fresh biases and norms are all 0 or 1, which would hide a wrong fold.
+    network.set_weights(
+        [weight + rng.uniform(-0.1, 0.1, weight.shape) for weight in network.get_weights()]
+    )
+
+    x = split.test.x.copy()
+    x[:3, 5] = np.nan, np.inf, -np.inf
+    expected = softmax(network(encoding.apply(x)).numpy(), axis=1)
+    exported = softmax(Runner(export(encoding, network), "logits")(x), axis=1)
+    np.testing.assert_allclose(exported, expected, atol=1e-4)
+    np.testing.assert_array_equal(exported.argmax(axis=1), expected.argmax(axis=1))
+
+
+def test_the_standard_encoding_is_scikit_learns_scaler(split):
+    encoding = fit_encoding(NetworkSpec(), split.schema, split.train.x, split.train.y, 0)
+    scaler = StandardScaler().fit(fill_gaps(split.train.x, encoding.medians).astype(float))
+    expected = scaler.transform(fill_gaps(split.test.x, encoding.medians).astype(float))
+    np.testing.assert_allclose(encoding.apply(split.test.x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["quantile_bins", "label_bins", "forest_bins"])
+def test_bins_are_ramps_that_skip_constant_and_hidden_columns(kind, split):
+    spec = NetworkSpec(encoding=kind, bins=4, without=["dst port"])
+    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
+    assert not {AT["Bwd PSH Flags"], AT["Destination Port"]} & set(encoding.sources)
+
+    rising = np.tile(split.train.x[:1], (50, 1))
+    rising[:, AT["Flow Duration"]] = np.r_[-1, np.geomspace(1, 1e30, 49)]
+    ramps = (encoding.apply(rising) + encoding.centres)[:, encoding.sources == AT["Flow Duration"]]
+    np.testing.assert_allclose(ramps[[0, -1]].mean(axis=1), [0, 1], atol=1e-6)
+    assert (np.diff(ramps, axis=0) >= 0).all()
+    assert (np.diff(ramps, axis=1) <= 1e-6).all()

@@ -1,0 +1,85 @@
+"""The leaderboard, the audit and the transfer matrix, on the smallest settings."""
+
+import math
+import re
+
+import pytest
+
+from flowsieve.datasets.simulate import simulate
+from flowsieve.evaluation.intervals import Estimate
+from flowsieve.flows.columns import FEATURES
+from flowsieve.models.network import build_network
+from flowsieve.studies.audit import verdicts
+from flowsieve.studies.audit.claims import same_size_mlp
+from tests.helpers import edit_params, run, tracked_runs
+
+FEW_TREES = {"models.xgboost.n_trees": 5}
+
+
+def test_the_leaderboard_pairs_seeds_and_resumes(project):
+    settings = {
+        "seeds": [42, 1],
+        "leaderboard.models": ["mlp", "xgboost", "benign"],
+        "leaderboard.tree_trials": 2,
+    }
+    edit_params(project, FEW_TREES | settings | {"models.mlp.training.epochs": 3})
+    first = run("flowsieve", "run", "leaderboard", cwd=project).said
+    assert re.search(r"\nbenign .* ± .* -0\.\d+ ± ", first)
+    page = (project / "reports/leaderboard.html").read_text()
+    trials = [
+        one for one in tracked_runs(project) if one.info.run_name.startswith("xgboost, trial")
+    ]
+    assert len(trials) == 2
+    assert not any("test_accuracy" in one.data.metrics for one in trials)
+
+    earlier = len(tracked_runs(project))
+    run("flowsieve", "run", "leaderboard", cwd=project)
+    assert {one.data.tags.get("reused") for one in tracked_runs(project)[earlier + 1 :]} == {"true"}
+    assert (project / "reports/leaderboard.html").read_text() == page
+
+
+def test_the_audit_gives_each_claim_a_verdict(project):
+    settings = {"audit.seeds": [42], "audit.token_training_rows": 100, "training.epochs": 1}
+    cap_only = {
+        "ablation": [{"name": "weight cap", "change": {"weight_cap": 10}}],
+        "models.stb.n_blocks": 1,
+    }
+    edit_params(project, FEW_TREES | settings | cap_only | {"models.sieve.training.epochs": 2})
+    run("flowsieve", "run", "audit", cwd=project)
+    page = (project / "reports/audit.html").read_text()
+    assert (
+        len(re.findall(">(holds|smaller|does not hold|too few rows or seeds to tell)<", page)) == 16
+    )
+    assert page.count(">at chance<") == 3
+    assert all(text in page for text in ("†", "xgboost, time split", "sieve without the windows"))
+
+
+def test_transfer_fills_the_matrix(project):
+    (project / "other").mkdir()
+    simulate(300, seed=1).to_csv(project / "other/flows.csv", index=False)
+    edit_params(
+        project,
+        {
+            "transfer.data_sets": {"ours": "data/incoming", "theirs": "other"},
+            "transfer.models": ["lightgbm"],
+        },
+    )
+    said = run("flowsieve", "run", "transfer", cwd=project).said
+    flagged = [float(cell) for cell in re.findall(r"([\d.]+) / [\d.]+", said)]
+    assert len(flagged) == 4
+    assert min(flagged) > 60
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(1, 6, verdicts.HOLDS), (1, 4, verdicts.SMALLER), (-1, 4, verdicts.FAILS),
+     (-1, 6, verdicts.UNCLEAR), (math.nan, math.nan, verdicts.UNCLEAR)],
+)  # fmt: skip
+def test_verdicts_on_a_claimed_gain_of_five(low, high, verdict):
+    assert verdicts.on_gain(Estimate(2, low, high), 5) == verdict
+
+
+def test_the_mlp_that_stands_in_for_sto_has_its_size(params):
+    sto = params.network("sto")
+    sizes = [build_network(spec, FEATURES, 12).count_params() for spec in (sto, same_size_mlp(sto))]
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.02)

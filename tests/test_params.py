@@ -1,0 +1,45 @@
+import shutil
+
+import pytest
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.params import load_params
+from tests.helpers import REPOSITORY, edit_params
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"training.epoch": 5}, "training.epoch: unknown key"),
+        ({"models.sto.dropout": 1.5}, "models.sto.dropout: .*less than 1, not 1.5"),
+        ({"models.xgboost.depth": 3}, "models.xgboost.depth: unknown key"),
+        ({"training.epochs": "many"}, "training.epochs: .*integer"),
+        ({"data.source": "web"}, "data.source: .*'auto', 'files' or 'simulated'"),
+        ({"seeds": []}, "seeds: .*at least 1"),
+        ({"sample.large_size": 500}, "large_size must be above size"),
+        ({"search.dropout": [0.5, 0.1]}, "lowest, highest"),
+        ({"compare": ["stb", "sto", "nope"]}, "nope is not under models"),
+        ({"registry.candidates": ["xgboost"]}, "xgboost is no network"),
+        ({"ablation": [{"name": "x", "change": {"colour": 1}}]}, "ablation: colour: unknown key"),
+    ],
+)
+def test_a_bad_key_gets_one_message_that_names_it(changes, message, tmp_path):
+    shutil.copy(REPOSITORY / "params.yaml", tmp_path)
+    edit_params(tmp_path, changes)
+    with pytest.raises(FlowsieveError, match=f"params.yaml: .*{message}"):
+        load_params(tmp_path / "params.yaml")
+
+
+@pytest.mark.parametrize("content", ["", "a: [", "seeds: [1]\nseeds: [2]", "\udcff"])
+def test_a_file_that_is_no_settings_is_refused(content, tmp_path):
+    (tmp_path / "params.yaml").write_text(content, errors="surrogateescape")
+    with pytest.raises(FlowsieveError, match=r"params\.yaml"):
+        load_params(tmp_path / "params.yaml")
+
+
+def test_the_ablation_has_the_studys_six_cumulative_steps(params):
+    steps = list(params.ablation_steps().values())
+    assert [step.batch_norm for step in steps] == [False] + [True] * 5
+    assert [step.weight_cap for step in steps] == [None] * 2 + [10] * 4
+    assert [step.n_blocks for step in steps] == [2] * 3 + [3] * 3
+    assert (steps[0], steps[-1]) == (params.spec("stb"), params.spec("sto"))
