@@ -210,8 +210,9 @@ def test_community_id_matches_a_published_value_in_both_directions():
 
 
 def test_another_exporter_is_named_in_a_warning(detector, flows):
-    with pytest.warns(UserWarning, match=r"comes from java-2021 .* TCP flags"):
+    with pytest.warns(UserWarning, match="comes from|unlike") as warned:
         detector.score(flows, exporter="java-2021")
+    assert re.search("comes from java-2021 .* TCP flags", str(warned[0].message))
 
 
 def test_drift_names_what_moved_and_ignores_a_change_of_class_shares(
@@ -261,7 +262,10 @@ def test_light_commands_load_no_heavy_library(detector_folder, flows, tmp_path):
     flows.to_csv(tmp_path / "flows.csv", index=False)
 
     def loaded(*arguments):
-        code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from flowsieve.cli import main; main()"
+        code = (
+            "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+            "from flowsieve.cli import main; main()"
+        )
         return set(run(sys.executable, "-c", code, *arguments, cwd=tmp_path).stdout.split())
 
     assert not loaded("--help") & {"numpy", "pandas", "pydantic"}

@@ -59,6 +59,11 @@ AS_PEOPLE_SAVE_IT = {
     "tabs": lambda f: text(f, sep="\t"),
     "decimal commas": lambda f: text(f, sep=";", decimal=","),
     "grouped thousands": lambda f: text(f, float_format=lambda value: f"{value:,.12f}"),
+    "both decimal marks": lambda f: (
+        text(f[:60], sep=";", decimal=",", float_format="%.9f")
+        + text(f[60:], sep=";", float_format="%.9f", header=False)
+    ),
+    "total row": lambda f: text(f) + "Total" + ",1" * 83 + "\n",
     "all quoted": lambda f: text(f, quoting=1),
     "title": lambda f: "Flows, Monday\n\n" + text(f),
     "blank rows": lambda f: text(f).replace("\n", "\n\n" + "," * 83 + "\n"),

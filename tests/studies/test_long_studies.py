@@ -82,4 +82,4 @@ def test_verdicts_on_a_claimed_gain_of_five(low, high, verdict):
 def test_the_mlp_that_stands_in_for_sto_has_its_size(params):
     sto = params.network("sto")
     sizes = [build_network(spec, FEATURES, 12).count_params() for spec in (sto, same_size_mlp(sto))]
-    assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.03)

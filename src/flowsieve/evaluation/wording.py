@@ -9,7 +9,7 @@ ABSENT = "n/a"
 STYLES = {
     "accuracy": ("accuracy %", 100, 2),
     "macro_f1": ("macro-F1", 1, 3),
-    "false_alarm_rate": ("false alarms %", 100, 2),
+    "false_alarm_rate": ("false alarms %", 100, 3),
     "detection_rate": ("attacks flagged %", 100, 2),
 }
 

@@ -1,6 +1,7 @@
 """Parse delimited text. Clean blocks go through Arrow; any other is read line by line."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -11,7 +12,7 @@ import pyarrow.csv
 
 from flowsieve.errors import FlowsieveError, NoFlows
 from flowsieve.flows import layouts
-from flowsieve.flows.numbers import decimal_mark, is_ambiguous, parse_number
+from flowsieve.flows.numbers import MIXED, decimal_mark, is_ambiguous, parse_number
 from flowsieve.flows.pieces import GAP_WORDS, Garbled, Piece, not_a_number
 from flowsieve.flows.schemas import Hints, Schema
 
@@ -19,6 +20,7 @@ MAX_LINES_ABOVE_HEADER = 100
 MAX_LINES_WITHOUT_FLOW = 2_000_000
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 200
+_TOTAL_ROW = re.compile(r'"?(grand |sub)?(totals?|sum):?"?[,;\t|]', re.IGNORECASE)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -106,6 +108,9 @@ class DelimitedText:
         return mark
 
     def _parse_clean(self, block: bytes, count: int) -> Piece | None:
+        last_line = block[block.rfind(b"\n", 0, -1) + 1 :].decode()
+        if self._mark == MIXED or _TOTAL_ROW.match(last_line):
+            return None
         types = {str(position): pa.float64() for position in self._numeric}
         types |= {str(position): pa.string() for position in self._text}
         try:
@@ -138,6 +143,9 @@ class DelimitedText:
         for number, line in enumerate(block.decode().split("\n")[:-1], self._next_line):
             if not line.strip(nothing):
                 skipped["blank row"] += 1
+                continue
+            if _TOTAL_ROW.match(line):
+                skipped["total row"] += 1
                 continue
             cells = _split(line, self._separator)
             if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):

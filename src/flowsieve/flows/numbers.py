@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from flowsieve.flows.pieces import GAP_WORDS
 
+# As when a spreadsheet has converted only the cells that it took for numbers.
+MIXED = "both"
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER_READING = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_FRACTION = re.compile(r"[-+]?[\d.,' \xa0\u202f]*([.,])\d+(?:[eE][-+]?\d+)?")
@@ -16,12 +18,14 @@ _GROUPED = {
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most cells prove, or None if none proves one."""
+    """The mark that the cells prove, MIXED if many prove each, or None if none proves one."""
     votes = {".": 0, ",": 0}
     for cell in cells:
         match = _WITH_FRACTION.fullmatch(cell)
         if match and not is_ambiguous(cell):
             votes[match[1] if cell.count(match[1]) == 1 else _OTHER_MARK[match[1]]] += 1
+    if min(votes.values()) > 0.05 * sum(votes.values()):
+        return MIXED
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
@@ -35,6 +39,10 @@ def parse_number(cell: str, mark: str) -> float:
     cell = cell.strip().replace("\u2212", "-").replace("\u221e", "inf")
     if cell in GAP_WORDS:
         return math.nan
+    if mark == MIXED and is_ambiguous(cell):
+        raise ValueError(cell)
+    if mark == MIXED or _OTHER_MARK[mark] in cell:
+        mark = decimal_mark([cell]) or ("." if mark == MIXED else mark)
     if _GROUPED[mark].fullmatch(cell):
         cell = re.sub(rf"[^-+\d{mark}]", "", cell)
     if _OTHER_MARK[mark] in cell or "_" in cell:

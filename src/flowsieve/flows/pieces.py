@@ -30,4 +30,4 @@ class Piece:
 
 
 def not_a_number(line: int, column: str, cell: object) -> Garbled:
-    return Garbled(line, "text in a numeric column", f"{column.strip()} is {str(cell)[:40]!r}")
+    return Garbled(line, "unreadable number", f"{column.strip()} is {str(cell)[:40]!r}")
