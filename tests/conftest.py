@@ -6,6 +6,7 @@ import zipfile
 
 import hypothesis
 import pytest
+from filelock import FileLock
 
 from flowsieve.datasets.pool import Pool
 from flowsieve.datasets.raw import RawWriter
@@ -46,6 +47,10 @@ def isolated(tmp_path_factory):
         settings = {
             "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}",
             "MLFLOW_DISABLE_TELEMETRY": "true",
+            # Two processes run the tests, and more threads would only wait for each other.
+            "OMP_NUM_THREADS": "1",
+            "TF_NUM_INTRAOP_THREADS": "1",
+            "TF_NUM_INTEROP_THREADS": "1",
             "DVC_NO_ANALYTICS": "1",
             "DVC_SITE_CACHE_DIR": str(tmp_path_factory.mktemp("dvc")),
             # MLproject's `uv run` uses this environment as it is.
@@ -110,16 +115,35 @@ def detector_folder(outcome, split, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def blank_project(tmp_path_factory):
+def once(tmp_path_factory):
+    """Build a folder once for all of pytest's processes."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def built(name, build):
+        folder = base / name
+        with FileLock(base / f"{name}.lock"):
+            if not folder.exists():
+                folder.mkdir()
+                build(folder)
+        return folder
+
+    return built
+
+
+@pytest.fixture(scope="session")
+def blank_project(once):
     """What `flowsieve init` writes when it comes from a wheel, with small settings."""
-    folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=REPOSITORY)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder / "installed")
-    run("flowsieve", "init", folder / "project", env={"PYTHONPATH": str(folder / "installed")})
-    edit_params(folder / "project", SMALL)
-    commit_all(folder / "project")
-    return folder / "project"
+
+    def build(folder):
+        run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=REPOSITORY)
+        with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+            wheel.extractall(folder / "installed")
+        run("flowsieve", "init", folder / "project", env={"PYTHONPATH": str(folder / "installed")})
+        edit_params(folder / "project", SMALL)
+        commit_all(folder / "project")
+
+    return once("wheel", build) / "project"
 
 
 @pytest.fixture
@@ -128,13 +152,18 @@ def new_project(blank_project, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def finished(blank_project, all_flows, tmp_path_factory):
+def finished(once, blank_project, all_flows):
     """A project after `dvc repro` on a flow file, and what that printed. Read only."""
-    folder = copy_project(blank_project, tmp_path_factory.mktemp("finished") / "project")
-    all_flows.head(700).to_csv(folder / "data/incoming/flows.csv", index=False)
-    said = run("dvc", "repro", cwd=folder).said
-    commit_all(folder)
-    return folder, said
+
+    def build(folder):
+        project = copy_project(blank_project, folder / "project")
+        all_flows.head(700).to_csv(project / "data/incoming/flows.csv", index=False)
+        said = run("dvc", "repro", cwd=project).said
+        commit_all(project)
+        (folder / "said").write_text(said)
+
+    folder = once("finished", build)
+    return folder / "project", (folder / "said").read_text()
 
 
 @pytest.fixture

@@ -203,19 +203,6 @@ def restore() -> None:
 
 
 @app.command()
-def worker(
-    storage: Annotated[
-        str, Option(envvar="FLOWSIEVE_OPTUNA_STORAGE", help="The study's database URL.")
-    ],
-) -> None:
-    """Run search trials in a study that several machines share."""
-    from flowsieve.project import enter_project
-    from flowsieve.studies.search import work
-
-    work(enter_project(), storage)
-
-
-@app.command()
 def run(
     entry_point: EntryPoint, model: Annotated[str, Option(help="For `train`.")] = "sto"
 ) -> None:

@@ -74,7 +74,7 @@ class Engine:
         graph = path.read_bytes() if path.exists() else b""
         if hashlib.sha256(graph).hexdigest() != manifest.graph_sha256:
             raise FlowsieveError(f"{path}: is missing or damaged. Export the detector again.")
-        self._runner = Runner(graph, "probabilities", "novelty")
+        self._runner = Runner(graph, "probabilities", "novelty", "distance")
         self._graph = graph
         self._classes = pa.array(manifest.classes)
         self.exporter = exporters.named(manifest.exporter) if manifest.exporter else None
@@ -121,8 +121,8 @@ class Engine:
         for number, batch in enumerate(table):
             if number == 0:
                 self._warn_of_exporter(table, warn)
-            results = self._score_batch(batch, table, columns, options)
-            familiarity.add(results["novelty"].to_numpy())
+            results, distance = self._score_batch(batch, table, columns, options)
+            familiarity.add(distance)
             yield batch, results
         if familiarity.has_drifted:
             warn(f"{table.name}: {familiarity}, so verdicts may be wrong. See `flowsieve drift`.")
@@ -138,10 +138,10 @@ class Engine:
 
     def _score_batch(
         self, batch: Batch, table: FlowTable, columns: pa.Schema, options: Options
-    ) -> pa.Table:
+    ) -> tuple[pa.Table, Floats]:
         manifest = self.manifest
         features = convert(batch.features, table.exporter, self.exporter)
-        probabilities, novelty = self._runner.run(features)
+        probabilities, novelty, distance = self._runner.run(features)
         verdicts = decide(
             probabilities, manifest.threshold if options.threshold is None else options.threshold
         )
@@ -166,4 +166,4 @@ class Engine:
             values[field.name] if field.name in values else pa.nulls(len(batch), field.type)
             for field in columns
         ]
-        return pa.Table.from_arrays(arrays, schema=columns)
+        return pa.Table.from_arrays(arrays, schema=columns), distance[:, 0]

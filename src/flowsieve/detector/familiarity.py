@@ -20,9 +20,9 @@ class Familiarity:
     flows: int = 0
     unfamiliar: int = 0
 
-    def add(self, novelty: NDArray[np.floating]) -> None:
-        self.flows += len(novelty)
-        self.unfamiliar += int(np.count_nonzero(novelty > UNFAMILIAR))
+    def add(self, distance: NDArray[np.floating]) -> None:
+        self.flows += len(distance)
+        self.unfamiliar += int(np.count_nonzero(distance > UNFAMILIAR))
 
     @property
     def share(self) -> float:

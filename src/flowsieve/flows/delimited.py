@@ -32,6 +32,13 @@ def _split(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def _copied(block: bytes) -> pa.Buffer:
+    # An Arrow thread that lets go of Python's memory while Python exits aborts the process.
+    buffer = pa.allocate_buffer(len(block))
+    pa.FixedSizeBufferWriter(buffer).write(block)
+    return buffer
+
+
 class DelimitedText:
     """Finds the header when made, and parses the rows when iterated."""
 
@@ -115,7 +122,7 @@ class DelimitedText:
         types |= {str(position): pa.string() for position in self._text}
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
+                pa.BufferReader(_copied(block)),
                 pyarrow.csv.ReadOptions(column_names=[str(n) for n in range(self._width)]),
                 pyarrow.csv.ParseOptions(delimiter=self._separator),
                 pyarrow.csv.ConvertOptions(

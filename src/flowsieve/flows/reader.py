@@ -67,7 +67,7 @@ class Reader:
             elif suffix == ".zip":
                 yield from self._members(path)
             elif suffix == ".parquet":
-                with path.open("rb") as file:
+                with pa.OSFile(name) as file:
                     parser = Frames(name, _parquet_frames(file), self.schema, self.hints)
                     guard = _NamingFaults(name)
                     yield FlowTable(

@@ -25,7 +25,16 @@ _MIN_DEVIATION = 0.25
 _GRID = 0.05
 
 
-def add_novelty(
+def add_novelty(graph: Graph, distance: str, probabilities: str) -> str:
+    """An unknown attack either lies outside the ranges, or among them where the model is unsure.
+
+    The fourth root puts the doubt on the distance's scale: 99 % confidence comes to 0.3.
+    """
+    doubt = graph.op("Relu", graph.op("Sub", 1.0, graph.op("ReduceMax", probabilities, axes=[1])))
+    return graph.op("Max", distance, graph.op("Sqrt", graph.op("Sqrt", doubt)))
+
+
+def add_distances(
     graph: Graph, schema: Schema, x: NDArray[np.float32], y: NDArray[np.int64], seed: int
 ) -> tuple[str, str]:
     """Add each feature's distance outside its range, in standard deviations, and the largest."""

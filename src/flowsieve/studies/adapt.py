@@ -21,7 +21,7 @@ from flowsieve.tracking.gate import standing
 from flowsieve.tracking.runs import start_run
 from flowsieve.training.deploy import write_detector
 
-_FINE_TUNING = Training(epochs=15, learning_rate=0.003, weight_decay=0.01, schedule="cosine")
+_FINE_TUNING = Training(epochs=15, learning_rate=0.001, weight_decay=0.01, schedule="cosine")
 
 
 def fine_tuning_spec(spec: NetworkSpec) -> NetworkSpec:

@@ -14,7 +14,7 @@ from flowsieve.evaluation.metrics import figures, log_loss, selection_f1
 from flowsieve.files import replacing
 from flowsieve.models.gaps import fill_gaps, training_medians
 from flowsieve.models.graph import Graph
-from flowsieve.models.novelty import add_novelty
+from flowsieve.models.novelty import add_distances, add_novelty
 from flowsieve.runtime import Runner
 from flowsieve.training.outcome import Outcome
 
@@ -29,13 +29,15 @@ def write_detector(
     logits = graph.op(
         "Add", graph.op("Div", "logits", calibration.temperature), calibration.offsets
     )
-    excess, novelty = add_novelty(
+    probabilities = graph.op("Softmax", logits)
+    excess, distance = add_distances(
         graph, split.schema, split.train.x, split.train.y, split.about.seed
     )
     onnx = graph.finish(
         calibrated_logits=logits,
-        probabilities=graph.op("Softmax", logits),
-        novelty=novelty,
+        probabilities=probabilities,
+        novelty=add_novelty(graph, distance, probabilities),
+        distance=distance,
         excess=excess,
     )
 
