@@ -130,6 +130,7 @@ stages:
         - src/flowsieve/training/metering.py
         - src/flowsieve/training/networks.py
         - src/flowsieve/training/outcome.py
+        - src/flowsieve/training/rehearsal.py
         - src/flowsieve/training/rivals.py
         - src/flowsieve/training/state.py
         - src/flowsieve/training/weights.py
@@ -194,6 +195,7 @@ stages:
       - src/flowsieve/training/metering.py
       - src/flowsieve/training/networks.py
       - src/flowsieve/training/outcome.py
+      - src/flowsieve/training/rehearsal.py
       - src/flowsieve/training/rivals.py
       - src/flowsieve/training/state.py
       - src/flowsieve/training/weights.py
@@ -257,6 +259,7 @@ stages:
       - src/flowsieve/training/metering.py
       - src/flowsieve/training/networks.py
       - src/flowsieve/training/outcome.py
+      - src/flowsieve/training/rehearsal.py
       - src/flowsieve/training/rivals.py
       - src/flowsieve/training/state.py
       - src/flowsieve/training/weights.py
@@ -326,6 +329,7 @@ stages:
       - src/flowsieve/training/metering.py
       - src/flowsieve/training/networks.py
       - src/flowsieve/training/outcome.py
+      - src/flowsieve/training/rehearsal.py
       - src/flowsieve/training/rivals.py
       - src/flowsieve/training/state.py
       - src/flowsieve/training/weights.py

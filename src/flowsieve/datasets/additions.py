@@ -110,10 +110,10 @@ def joint_split(project: Split, own: Additions, names: list[str]) -> tuple[Split
     repeats = int(np.clip(round(_OWN_SHARE * len(replay) / len(taught)), 1, _MAX_REPEATS))
     train = replay + rows[np.tile(taught, repeats)]
 
-    # The classes' true shares are the project's, with the user's rows on top.
+    # Known classes keep the project's shares: more benign rows must not make attacks less likely.
     counts = np.bincount(rows.y[taught], minlength=len(own.classes)).astype(float) * repeats
     shares = np.array(project.about.priors or project.about.input_counts, float)
-    counts[relabelled[relabelled >= 0]] += (shares / shares.sum() * len(replay))[relabelled >= 0]
+    counts[relabelled[relabelled >= 0]] = (shares / shares.sum() * len(replay))[relabelled >= 0]
     source = project.about.source
     about = project.about.model_copy(
         update={

@@ -17,6 +17,7 @@ from flowsieve.runtime import Runner
 from flowsieve.training.augment import augmenter
 from flowsieve.training.fit import Examples, Floats, fit_network
 from flowsieve.training.fitted import Fitted, OnEpoch
+from flowsieve.training.rehearsal import with_rehearsal
 from flowsieve.training.state import State
 from flowsieve.training.weights import class_weights
 
@@ -82,10 +83,13 @@ def train_network(
             "val_selection_f1": selection_f1(scores),
         }
 
+    examples = _epochs(spec, train, weights, encoding, augment, rng)
+    if start:
+        examples = with_rehearsal(examples, network, encoding, train, len(start.weights[-1]), rng)
     history = fit_network(
         network,
         spec.training or Training(),
-        _epochs(spec, train, weights, encoding, augment, rng),
+        examples,
         encoding.apply(split.validation.x),
         judge,
         on_epoch,

@@ -1,0 +1,154 @@
+"""How many of a new network's flows does adapting need? python benchmarks/adaptation.py FILE...
+
+Adapts the project's sieve to a growing draw from labelled files, as `flowsieve adapt` does, and
+scores the flows that were not drawn. Writes reports/adaptation.png.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from flowsieve import console, paths
+from flowsieve.datasets.additions import Additions, joint_split, read_additions
+from flowsieve.datasets.split import read_split
+from flowsieve.evaluation import charts
+from flowsieve.evaluation.confusion import confusion, per_class, summary
+from flowsieve.evaluation.scores import Scores
+from flowsieve.flows import exporters
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.flows.reader import Reader
+from flowsieve.project import enter_project
+from flowsieve.runtime import Runner
+from flowsieve.studies.adapt import fine_tuning_spec
+from flowsieve.training.experiment import run_experiment
+from flowsieve.training.outcome import load_outcomes
+
+BENIGN_FLOWS = 2_000
+LABELS_A_CLASS = (0, 10, 50, 200)
+SELF_TRAINING_AT, SURE = 50, 0.99
+MIN_TEST_ROWS = 100
+
+
+def scored(outcome, rows):
+    return Scores(rows.y, Runner(outcome.onnx, "logits")(rows.x))
+
+
+def matrix(outcome, rows, budget, n_classes):
+    return confusion(rows.y, outcome.calibration(budget).verdicts(scored(outcome, rows)), n_classes)
+
+
+def main(files):
+    params = enter_project()
+    seed, budget = params.seeds[0], params.registry.false_alarm_budget
+    project, [base] = (
+        read_split(paths.MAIN_SAMPLE, seed),
+        load_outcomes(paths.RUNS / "sieve", [seed]),
+    )
+    tables = Reader(project.schema).open_all(files)[1]
+    own = read_additions(
+        tables, project.about.classes, exporters.named(project.about.source.exporter), False
+    )
+    rng, n_classes, old = (
+        np.random.default_rng(seed),
+        len(own.classes),
+        project.test + project.unseen,
+    )
+
+    # Half of each class may be drawn. The other half is scored, less its twins of the first half.
+    rank, is_drawable = np.empty(len(own.rows), int), np.zeros(len(own.rows), bool)
+    for label in np.unique(own.rows.y):
+        members = rng.permutation(np.flatnonzero(own.rows.y == label))
+        rank[members], is_drawable[members[: (len(members) + 1) // 2]] = (
+            np.arange(len(members)),
+            True,
+        )
+    test, prints = own.rows[~is_drawable], fingerprints(own.rows.x)
+    is_new = ~np.isin(prints[~is_drawable], prints[is_drawable])
+    old_recall = per_class(matrix(base, old, budget, n_classes))["recall"]
+    is_judged = np.bincount(old.y, minlength=n_classes) >= MIN_TEST_ROWS
+
+    results = {}
+
+    def judge(method, labels, outcome):
+        whole, fresh = (
+            summary(matrix(outcome, rows, budget, n_classes)) for rows in (test, test[is_new])
+        )
+        lost = (old_recall - per_class(matrix(outcome, old, budget, n_classes))["recall"])[
+            is_judged
+        ].max()
+        results[method, labels] = [
+            100 * value
+            for value in (
+                whole["false_alarm_rate"],
+                whole["detection_rate"],
+                fresh["detection_rate"],
+                lost,
+            )
+        ]
+        console.say(f"{method}, {labels}: {np.round(results[method, labels], 2)}")
+
+    def adapted(rows, classes):
+        split, _ = joint_split(project, Additions(rows, classes), ["own"])
+        return split, run_experiment(fine_tuning_spec(base.record.spec), split, start=base.state)
+
+    judge("unadapted", 0, base)
+    for labels in LABELS_A_CLASS:
+        is_drawn = is_drawable & (rank < np.where(own.rows.y == 0, BENIGN_FLOWS, labels))
+        classes = own.classes if labels else project.about.classes
+        split, outcome = adapted(own.rows[is_drawn], classes)
+        judge("fine-tuned", labels, outcome)
+        judge("from scratch", labels, run_experiment(base.record.spec, split))
+        if labels == SELF_TRAINING_AT:
+            spare = own.rows[is_drawable & ~is_drawn]
+            guesses = outcome.calibration(budget).apply(scored(outcome, spare)).probabilities
+            guessed = replace(spare, y=guesses.argmax(axis=1))[guesses.max(axis=1) > SURE]
+            judge("self-trained", labels, adapted(own.rows[is_drawn] + guessed, classes)[1])
+
+    caption = (
+        f"Adapted to {BENIGN_FLOWS:,} benign flows and the labelled ones; "
+        f"scored on {len(test):,} other flows of "
+        f"{', '.join(file.name for file in files)}. "
+        f"Base: {len(project.train):,} flows of {project.about.source.name}. "
+        f"Seed {seed}; python benchmarks/adaptation.py"
+    )
+    figure, both = charts.canvas(7.5, 3.4, columns=2)
+    for column, (axes, title) in enumerate(
+        zip(both, ("False alarms, %", "Attacks flagged, %"), strict=True)
+    ):
+        for method in ("fine-tuned", "from scratch"):
+            axes.plot(
+                list(map(str, LABELS_A_CLASS)),
+                [results[method, labels][column] for labels in LABELS_A_CLASS],
+                "o-",
+                label=method,
+            )
+        axes.axhline(
+            results["unadapted", 0][column], color=charts.GREY, linestyle="--", label="unadapted"
+        )
+        axes.set(title=title, xlabel="labelled flows of each attack class", ylim=(0, None))
+    both[1].legend()
+    (paths.REPORTS / "adaptation.png").write_bytes(charts.png(figure, caption))
+    console.say(caption)
+    header = [
+        "method",
+        "labels a class",
+        "false alarms %",
+        "flagged %",
+        "flagged %, without twins",
+        "worst loss of old recall",
+    ]
+    console.show_table(
+        header,
+        [
+            [method, str(labels), *(f"{v:.2f}" for v in values)]
+            for (method, labels), values in results.items()
+        ],
+        stdout=True,
+    )
+
+
+if __name__ == "__main__":
+    with console.plain_errors():
+        main([Path(name).resolve() for name in sys.argv[1:]])
