@@ -4,6 +4,7 @@ Leaves one attack class at a time out of the project's sample, trains sieve, and
 which three scores tell that class's test rows from the benign ones.
 """
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,6 +65,7 @@ def measure(spec, split, label, budget, folder):
 
 
 def main():
+    warnings.filterwarnings("ignore", "the DataFrame")  # Drift is the point here.
     params = enter_project()
     split, found = read_split(paths.MAIN_SAMPLE, params.seeds[0]), {}
     with TemporaryDirectory() as scratch:

@@ -45,7 +45,8 @@ def run(params: Params) -> None:
         )
 
     write_json(paths.SOURCE_RECORD, source.model_dump())
-    console.say(f"{source.rows:,} flows in {len(source.classes)} classes ({source.name}).")
+    names = ", ".join([source.name, *source.unseen_files])
+    console.say(f"{source.rows:,} flows in {len(source.classes)} classes ({names}).")
     for reason, count in source.set_aside.items():
         console.say(f"Set aside: {count:,} ({reason}).")
 
@@ -90,7 +91,11 @@ def ingest_files(folder: Path, files: list[str], data: Data, target: Path) -> So
     unseen = [
         name for name in files if any(fnmatch(name, pattern) for pattern in data.unseen_files)
     ]
-    ordered = [name for name in files if name not in unseen] + unseen
+    if not (sampled := [name for name in files if name not in unseen]):
+        raise FlowsieveError(
+            f"{folder}: data.unseen_files names every file, so none is left to train on."
+        )
+    ordered = sampled + unseen
 
     # Every header is checked against the first before any row is read.
     reader = Reader(hints=data.hints, exporter=data.exporter, report=console.warn)
@@ -105,4 +110,5 @@ def ingest_files(folder: Path, files: list[str], data: Data, target: Path) -> So
                 )
                 yield table, "unseen" if name in unseen else "test" if is_test_file else "pool"
 
-    return RawWriter(layouts).write(tables(), target, files)
+    source = RawWriter(layouts).write(tables(), target, sampled)
+    return source.model_copy(update={"unseen_files": unseen})

@@ -14,6 +14,8 @@ PART = "flowsieve_part"
 class Source(BaseModel, frozen=True):
     simulated: bool
     files: list[str]
+    # Scored, but never sampled. They are not among `files`.
+    unseen_files: list[str] = []
     table: Schema
     exporter: str | None
     rows: int

@@ -22,6 +22,7 @@ from flowsieve.runtime import Floats
 _MOVED = 0.1
 _FEATURES_PLOTTED = 6
 _ROWS_PLOTTED = 5_000
+_LINEAR_UP_TO = 100
 
 
 @dataclass(frozen=True)
@@ -154,9 +155,10 @@ def _distributions(engine: Engine, one: Comparison) -> Picture:
             where="post",
             label="this file",
         )
-        axes.set_xscale("symlog")
-        axes.xaxis.get_major_locator().set_params(numticks=5)
-        axes.xaxis.set_major_formatter("{x:g}")
+        if np.abs(np.r_[trained, values]).max() > _LINEAR_UP_TO:
+            axes.set_xscale("symlog")
+            axes.xaxis.get_major_locator().set_params(numticks=5)
+            axes.xaxis.set_major_formatter("{x:g}")
         axes.set(title=manifest.table.features[at], ylabel="% of flows at or below")
     grid.flat[0].legend()
     caption = f"{len(one.sample):,} flows of {one.file} against {manifest.trained_on.data}; flowsieve drift"

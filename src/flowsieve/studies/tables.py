@@ -72,6 +72,8 @@ def describe_data(outcomes: Sequence[Outcome]) -> str:
     record = outcomes[0].record
     seeds = ", ".join(str(outcome.record.about.seed) for outcome in outcomes)
     sizes = ", ".join(f"{size:,} {part}" for part, size in record.sizes.items() if size)
+    if record.sizes["unseen"] and record.about.source.unseen_files:
+        sizes += f" with {', '.join(record.about.source.unseen_files)}"
     weighted = "; metrics weighted to the class priors" if record.about.priors else ""
     return (
         f"{record.n_flows:,} flows of {record.about.source.name} ({sizes}); {record.about.method} "
