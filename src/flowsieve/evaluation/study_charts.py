@@ -129,5 +129,6 @@ def ranking_chart(macro_f1: Mapping[str, Estimate], false_alarms: Sequence[Estim
         )
         axes.set_yticks(range(len(names)), names)
         axes.set(title=title, ylim=(len(names) - 0.5, -0.5))
-        axes.grid(axis="x", alpha=0.3)
+        axes.grid(alpha=0.3)
+    both[1].tick_params(labelleft=False)
     return figure

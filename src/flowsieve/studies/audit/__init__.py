@@ -28,11 +28,20 @@ def run(params: Params) -> None:
         sto = cells["sto"]
         parent.log(tags=data_tags(sto[0].record.about))
         caption = f"{describe_data(sto)}; mlflow run . -e audit"
+        spread = (
+            "A figure after ± is half a 95 % interval over seeds."
+            if len(sto) > 1
+            else "One seed: only figures marked † have an interval."
+        )
         sections: list[Section] = [
             section for part in params.audit.parts for section in parts[part][1](cells, caption)
         ]
         write_page(
-            PAGE, "flowsieve audit", f"{caption}.", sections, sto[0].record.about.source.simulated
+            PAGE,
+            "flowsieve audit",
+            f"{caption}. {spread}",
+            sections,
+            sto[0].record.about.source.simulated,
         )
         parent.attach(PAGE)
 

@@ -42,6 +42,9 @@ def learning_curve(cells: Cells, names: Sequence[str], caption: str) -> Picture:
                 label=label,
             )
         axes.set(title=title, xlabel="training rows")
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, 0), min(high, factor))
+        axes.locator_params("x", nbins=4)
     all_axes[0].legend()
     return Picture("Learning curve", charts.png(figure, caption))
 
