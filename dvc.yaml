@@ -408,9 +408,11 @@ stages:
       - src/flowsieve/evaluation/calibration.py
       - src/flowsieve/evaluation/charts.py
       - src/flowsieve/evaluation/confusion.py
+      - src/flowsieve/evaluation/intervals.py
       - src/flowsieve/evaluation/metrics.py
       - src/flowsieve/evaluation/scores.py
       - src/flowsieve/evaluation/verdicts.py
+      - src/flowsieve/evaluation/wording.py
       - src/flowsieve/flows/cells.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/convert.py

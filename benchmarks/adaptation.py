@@ -91,7 +91,9 @@ def main(files):
 
     def adapted(rows, classes):
         split, _ = joint_split(project, Additions(rows, classes), ["own"])
-        return split, run_experiment(fine_tuning_spec(base.record.spec), split, start=base.state)
+        return split, run_experiment(
+            fine_tuning_spec(base.record.spec, split), split, start=base.state
+        )
 
     judge("unadapted", 0, base)
     for labels in LABELS_A_CLASS:

@@ -21,11 +21,17 @@ from flowsieve.tracking.gate import standing
 from flowsieve.tracking.runs import start_run
 from flowsieve.training.deploy import write_detector
 
-_FINE_TUNING = Training(epochs=15, learning_rate=0.001, weight_decay=0.01, schedule="cosine")
+_EPOCHS = 15
+# A small project needs more epochs to get through this many rows.
+_MIN_ROWS_SEEN = 100_000
 
 
-def fine_tuning_spec(spec: NetworkSpec) -> NetworkSpec:
-    return changed(spec, training=_FINE_TUNING)
+def fine_tuning_spec(spec: NetworkSpec, split: Split) -> NetworkSpec:
+    epochs = max(_EPOCHS, _MIN_ROWS_SEEN // len(split.train))
+    return changed(
+        spec,
+        training=Training(epochs=epochs, learning_rate=0.001, weight_decay=0.01, schedule="cosine"),
+    )
 
 
 def _check_replay(champion: Engine, project: Split) -> None:
@@ -66,7 +72,7 @@ def adapt_champion(
     title = f"{champion.manifest.trained_on.model.removesuffix(', adapted')}, adapted"
     with start_run(f"adapt version {current.version}") as run, TemporaryDirectory() as temporary:
         outcome = train_in(
-            run, title, fine_tuning_spec(parent.record.spec), split, start=parent.state
+            run, title, fine_tuning_spec(parent.record.spec, split), split, start=parent.state
         )
         folder = Path(temporary, "detector")
         write_detector(title, outcome, split, budget, folder)

@@ -1,11 +1,13 @@
 """The `register` stage: the best candidate on validation rows goes to the promotion gate."""
 
 from dataclasses import asdict
+from math import nan
 
 from flowsieve import console, paths
 from flowsieve.datasets.split import read_split
 from flowsieve.detector.manifest import read_manifest
 from flowsieve.evaluation.metrics import rank_key
+from flowsieve.evaluation.wording import number
 from flowsieve.files import write_json
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.params import Params
@@ -23,6 +25,14 @@ def run(params: Params) -> None:
     )
     listed = ", ".join(f"{name} {values['selection_f1']:.4f}" for name, values in scores.items())
     console.say(f"Validation macro-F1 of the calibrated candidates: {listed}. Chosen: {best}.")
+    flagged, alarms = (
+        number(scores[best].get(metric, nan), 100, 2)
+        for metric in ("detection_rate", "false_alarm_rate")
+    )
+    console.say(
+        f"At its threshold of {manifests[best].threshold:.4g} it flags {flagged} % of the attacks "
+        f"and {alarms} % of the benign flows among the validation rows."
+    )
     if note := manifests[best].threshold_note:
         console.warn(note)
 

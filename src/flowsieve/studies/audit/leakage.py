@@ -74,6 +74,7 @@ def split_sections(cells: Cells, caption: str) -> list[Section]:
                     name,
                     f"{twins * 100:.1f}",
                     *table_cells(detector_figures(cells[name], budget, unseen=False)),
+                    plus_minus(mean_of(argmax_figures(cells[name]), "macro_f1")),
                 ]
             )
     note = (
@@ -86,7 +87,15 @@ def split_sections(cells: Cells, caption: str) -> list[Section]:
             "Splits",
             [
                 f"As calibrated detectors, on test rows.{note}",
-                Table(["model", "test rows with a twin in training, %", *TITLES], rows),
+                Table(
+                    [
+                        "model",
+                        "test rows with a twin in training, %",
+                        *TITLES,
+                        "macro-F1 by argmax",
+                    ],
+                    rows,
+                ),
             ],
         )
     ]
