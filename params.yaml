@@ -49,7 +49,7 @@ training:
 
 compare: [sieve, ftt, stb, sto]  # the models that `dvc repro` trains
 
-models:
+models:                     # no YAML anchors here: `dvc exp run -S` loses changes to them
   ftt:
     tokens: feature
     d_embedding: 32
@@ -80,7 +80,7 @@ models:
     dropout: 0.3
     class_weights: balanced
     weight_cap: 10
-  sieve: &sieve
+  sieve:
     encoding: forest_bins
     bins: 5
     common_values: 12
@@ -93,9 +93,17 @@ models:
     portable: false
     training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
   portable:                 # sieve for flows from other exporters
-    <<: *sieve
+    encoding: forest_bins
+    bins: 5
+    common_values: 12
+    head: [80, 64]
+    dropout: 0.1
+    l1: 0.00003
+    class_weights: sqrt
+    resample: true
     benign_blends: 0.0
     portable: true
+    training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
   mlp:
     encoding: signed_log
     head: [256, 128]
@@ -104,7 +112,24 @@ models:
   lightgbm:
     {kind: lightgbm, n_trees: 150, max_depth: 6, feature_share: 0.3, min_leaf_rows: 20, min_leaf_weight: 0.001}
   xgboost: {kind: xgboost, n_trees: 200, max_depth: 6}
-  hybrid: {kind: xgboost, n_trees: 60, max_depth: 4, learning_rate: 0.2, feature_share: 0.3, on_network: *sieve}
+  hybrid:
+    kind: xgboost
+    n_trees: 60
+    max_depth: 4
+    learning_rate: 0.2
+    feature_share: 0.3
+    on_network:
+      encoding: forest_bins
+      bins: 5
+      common_values: 12
+      head: [80, 64]
+      dropout: 0.1
+      l1: 0.00003
+      class_weights: sqrt
+      resample: true
+      benign_blends: 0.1
+      portable: false
+      training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
   benign: {kind: benign}
 
 ablation:                   # cumulative steps between stb and sto

@@ -1,4 +1,4 @@
 # Only uv: MLflow caches this environment, so a project installed here would go stale.
-python: "3.11"
+# No Python version: MLflow then asks pyenv for the one that it runs on, not for the newest patch.
 build_dependencies: [pip]
 dependencies: [uv]

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -43,3 +44,7 @@ def test_the_ablation_has_the_studys_six_cumulative_steps(params):
     assert [step.weight_cap for step in steps] == [None] * 2 + [10] * 4
     assert [step.n_blocks for step in steps] == [2] * 3 + [3] * 3
     assert (steps[0], steps[-1]) == (params.spec("stb"), params.spec("sto"))
+
+
+def test_params_has_no_anchors_for_dvc_to_lose_changes_in():
+    assert not re.search(r"[&*]\w", (REPOSITORY / "params.yaml").read_text())
