@@ -66,9 +66,7 @@ def run(params: Params) -> None:
         Section("Data", _data(sto[0])),
     ]
     simulated, described = sto[0].record.about.source.simulated, tables.describe_data(sto)
-    write_page(
-        REPORT, "flowsieve report", f"{described}. Made by `dvc repro`.", sections, simulated
-    )
+    write_page(REPORT, "flowsieve report", f"{described}. Made by dvc repro.", sections, simulated)
     with replacing(paths.REPORTS / "figures") as draft:
         draft.mkdir()
         for position, picture in enumerate(pictures, 1):
@@ -125,6 +123,8 @@ def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
         [name, *cells(tables.detector_figures(outcomes, budget))]
         for name, outcomes in shown.items()
     ]
+    note = sto.calibration(budget).note
+    caveat = f"For STO, {note}" if note else ""
     unseen = sto.record.sizes["unseen"]
     scored_on = (
         f"Test rows and {unseen:,} flows that are in no sample, weighted to the class priors"
@@ -133,7 +133,7 @@ def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
     )
     return [
         f"{scored_on}, with calibrated probabilities and a threshold for a false-alarm budget of "
-        f"{budget * 100:g} %, both fitted on validation rows. {sto.calibration(budget).note or ''}",
+        f"{budget * 100:g} %, both fitted on validation rows. {caveat}",
         Table(["model", *TITLES], rows),
         "Recall by class in %, with 95 % intervals:",
         tables.recall_table(shown, budget),
