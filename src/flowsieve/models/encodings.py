@@ -53,13 +53,11 @@ class Encoding:
         """Add the operators up to, but without, the centring."""
         raw = add_gap_filling(graph, self.medians)
         # With one feature a row, gathering copies whole rows: twice as fast.
-        raw = value = graph.op("Transpose", raw)
-        if self.signed_log:
-            value = add_signed_log(graph, raw)
+        value = graph.op("Transpose", add_signed_log(graph, raw) if self.signed_log else raw)
         value = graph.op("Sub", graph.op("Gather", value, self.columns), self.offsets[:, None])
         value = graph.op("Clip", graph.op("Mul", value, self.scales[:, None]), *self.limits)
         if len(self.indicator_columns):
-            named = graph.op("Gather", raw, self.indicator_columns)
+            named = graph.op("Gather", graph.op("Transpose", raw), self.indicator_columns)
             is_equal = graph.op("Equal", named, self.indicator_values[:, None])
             value = graph.op("Concat", value, graph.op("Cast", is_equal, to=1), axis=0)
         return graph.op("Transpose", value)
@@ -80,7 +78,9 @@ def add_gap_filling(graph: Graph, medians: Floats) -> str:
 
 def add_signed_log(graph: Graph, value: str) -> str:
     magnitude = graph.op("Log", graph.op("Add", graph.op("Abs", value), 1.0))
-    return graph.op("Mul", graph.op("Sign", value), magnitude)
+    # Faster than Sign, and different only where the magnitude is 0.
+    sign = graph.op("Clip", graph.op("Mul", value, 1e30), -1.0, 1.0)
+    return graph.op("Mul", sign, magnitude)
 
 
 def signed_log(x: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Write an ONNX graph one operator at a time."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -12,31 +13,39 @@ _OPSET, _IR_VERSION = 17, 8
 
 
 class Graph:
+    """An operator that is asked for twice, with equal inputs, is written and computed once."""
+
     def __init__(self, n_features: int):
         self._n_features = n_features
         self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self._constants: dict[str, TensorProto] = {}
 
     @classmethod
     def continuing(cls, model: bytes) -> "Graph":
         """A graph that starts with all of `model`, whose outputs stay usable by name."""
         loaded = onnx.load_from_string(model).graph
         graph = cls(loaded.input[0].type.tensor_type.shape.dim[1].dim_value)
-        graph._nodes, graph._constants = list(loaded.node), list(loaded.initializer)
+        graph._nodes = list(loaded.node)
+        graph._constants = {constant.name: constant for constant in loaded.initializer}
         return graph
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add an operator and return its output's name. An input is a name or a constant."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        output = f"{kind}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, names, [output], **attributes))
-        return output
+        new = helper.make_node(kind, names, [f"{kind}_{len(self._nodes)}"], **attributes)
+        for node in self._nodes:
+            if (node.op_type, node.input, node.attribute) == (kind, new.input, new.attribute):
+                return str(node.output[0])
+        self._nodes.append(new)
+        return str(new.output[0])
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
-        return self._constants[-1].name
+        new = numpy_helper.from_array(array)
+        new.name = f"constant_{hashlib.sha256(new.SerializeToString()).hexdigest()[:16]}"
+        self._constants[new.name] = new
+        return new.name
 
     def finish(self, **outputs: str) -> bytes:
         """The serialized model, with each keyword as the name of a rows-by-values output."""
@@ -49,7 +58,7 @@ class Graph:
                 helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", None])
                 for name in outputs
             ],
-            self._constants,
+            list(self._constants.values()),
         )
         model = helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
