@@ -318,6 +318,7 @@ stages:
       - src/flowsieve/studies/logged.py
       - src/flowsieve/studies/outputs.py
       - src/flowsieve/studies/search.py
+      - src/flowsieve/studies/shared_study.py
       - src/flowsieve/studies/trials.py
       - src/flowsieve/tracking/logbook.py
       - src/flowsieve/tracking/runs.py

@@ -194,6 +194,15 @@ def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None
 
 
 @app.command()
+def worker() -> None:
+    """Run trials of the search that FLOWSIEVE_SEARCH_STORAGE names, beside other workers."""
+    from flowsieve.project import enter_project
+    from flowsieve.studies.search import work
+
+    work(enter_project())
+
+
+@app.command()
 def restore() -> None:
     """Log the pipeline's runs and register its detector again, without training."""
     from flowsieve.project import enter_project

@@ -110,7 +110,9 @@ def column_key(name: str) -> str:
 
     The layouts differ only in case, punctuation, abbreviations and word order.
     """
-    words = re.findall(r"[a-z0-9]+", name.lower())
+    # Spark numbers both columns of the name that the official files have twice.
+    name = re.sub(r"(?<=fwd header length)\d+$", "", name.lower())
+    words = re.findall(r"[a-z0-9]+", name)
     return " ".join(sorted(" ".join(_LONG_FORMS.get(word, word) for word in words).split()))
 
 

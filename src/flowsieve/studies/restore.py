@@ -30,7 +30,7 @@ def restore_tracking(params: Params) -> None:
         with start_run("ablation") as parent:
             for step, name in enumerate(params.ablation_steps(), 1):
                 _log_folder(name, paths.RUNS / "ablation" / f"step-{step}", params.seeds, parent)
-    if trials := sorted((paths.RUNS / "search").glob("trials/*")):
+    if trials := sorted((paths.RUNS / "search").glob("trials/*/*")):
         with start_run("search") as parent:
             for folder in trials:
                 _log_folder(folder.name, folder, params.seeds[:1], parent)

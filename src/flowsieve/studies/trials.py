@@ -1,6 +1,7 @@
 """An Optuna study around STO that resumes where it was stopped."""
 
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,46 +15,54 @@ from flowsieve.models.specs import NetworkSpec, changed
 from flowsieve.params import Search
 from flowsieve.studies.keys import work_key
 from flowsieve.studies.logged import announce, train_in
+from flowsieve.studies.shared_study import ENDED, exclusive_storage, fill_shared, shared_url
 from flowsieve.tracking.runs import Run, start_run
 from flowsieve.training.outcome import outcome_folder
-
-_ENDED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 class Trials:
+    """Lives in `folder`, or in the shared database if one is named."""
+
     def __init__(self, folder: Path, base: NetworkSpec, split: Split, settings: Search):
         self._base, self._split, self._settings = base, split.without_test(), settings
-        # The current study's trials, from which `flowsieve restore` logs them again.
-        self._outcomes = folder / "trials"
+        self._url = shared_url()
         # More trials continue a study; any other change starts a new one.
         ranges = settings.weight_cap, settings.dropout
         self.name = f"sto-{work_key(base, ranges, self._split.digest, split.about.seed)}"
-        folder.mkdir(parents=True, exist_ok=True)
-        self._study = optuna.create_study(
-            storage=f"sqlite:///{folder.as_posix()}/optuna.db",
-            study_name=self.name,
-            direction="maximize",
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=10),
-            load_if_exists=True,
-        )
+        # `flowsieve restore` logs the trials again from these files.
+        self._outcomes = folder / "trials" / self.name
+        self._outcomes.mkdir(parents=True, exist_ok=True)
+        for earlier in set(self._outcomes.parent.iterdir()) - {self._outcomes}:
+            shutil.rmtree(earlier)
+
+        own = nullcontext(f"sqlite:///{folder.as_posix()}/optuna.db")
+        with exclusive_storage(self._url) if self._url else own as storage:
+            self._study = optuna.create_study(
+                storage=storage,
+                study_name=self.name,
+                direction="maximize",
+                pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=10),
+                load_if_exists=True,
+            )
+            for killed in [] if self._url else self._in_state(TrialState.RUNNING):
+                self._study.tell(killed.number, state=TrialState.FAIL)
+            if not self._in_state(*ENDED, TrialState.RUNNING, TrialState.WAITING):
+                self._study.enqueue_trial(self._first)
 
     def _in_state(self, *states: TrialState) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False, states=states)
 
     def run(self, parent: Run) -> None:
         """Work until the study has the trials asked for."""
-        for killed in self._in_state(TrialState.RUNNING):
-            self._study.tell(killed.number, state=TrialState.FAIL)
-        wanted, ended = self._settings.trials, len(self._in_state(*_ENDED))
+        wanted, ended = self._settings.trials, len(self._in_state(*ENDED))
+        if self._url:
+            console.say(f"Working on the shared study {self.name}.")
+            fill_shared(self._url, self._study, lambda trial: self._try(trial, parent), wanted)
+            return
         if ended:
             console.say(f"Resuming the study {self.name} after {ended} trials.")
-        else:
-            shutil.rmtree(self._outcomes, ignore_errors=True)
-            if not self._in_state(TrialState.WAITING):
-                self._study.enqueue_trial(self._first)
-
         countdown = console.Countdown("Search", wanted - ended)
         for done in range(ended, wanted):
             # Seeded by progress, so that a resumed search tries what an unbroken one would have.
@@ -97,7 +106,7 @@ class Trials:
 
     def winner(self) -> NetworkSpec:
         # Lowering `trials` gives what a shorter search would have found.
-        counted = self._in_state(*_ENDED)[: self._settings.trials]
+        counted = self._in_state(*ENDED)[: self._settings.trials]
         best = max(
             (trial for trial in counted if trial.state == TrialState.COMPLETE),
             key=lambda trial: rank_key(trial.values[0], trial.user_attrs["log_loss"]),

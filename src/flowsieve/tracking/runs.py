@@ -24,6 +24,7 @@ from mlflow.exceptions import MlflowException
 
 EXPERIMENT = "flowsieve"
 _PROCESS_TAG = "process"
+_RUNNING = "attributes.status = 'RUNNING'"
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,24 @@ def _experiment_id() -> str:
     return str(experiment.experiment_id)
 
 
+def this_process() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def close_runs_of(process: str) -> None:
+    """Mark the open runs of a process that is known to have died, on any host."""
+    client = connect()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    for run in client.search_runs(experiments, _RUNNING):
+        if run.data.tags.get(_PROCESS_TAG) == process:
+            client.set_terminated(run.info.run_id, "KILLED")
+
+
 @cache
 def _close_abandoned_runs(experiment_id: str) -> None:
     """A process that is killed outright cannot mark its runs, so the next one on its host does."""
     client = connect()
-    for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
+    for run in client.search_runs([experiment_id], _RUNNING):
         host, _, pid = run.data.tags.get(_PROCESS_TAG, "").rpartition(":")
         if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
             client.set_terminated(run.info.run_id, "KILLED")
@@ -112,7 +126,7 @@ def _close_abandoned_runs(experiment_id: str) -> None:
 def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
     """Under `mlflow run`, the first run without a parent is the one that MLflow has opened."""
     client = connect()
-    tags = _git_tags() | {_PROCESS_TAG: f"{socket.gethostname()}:{os.getpid()}"}
+    tags = _git_tags() | {_PROCESS_TAG: this_process()}
     if parent is None and (opened := os.environ.pop("MLFLOW_RUN_ID", None)):
         client.update_run(opened, name=name)
         run = Run(opened, client.get_run(opened).info.experiment_id)

@@ -22,7 +22,7 @@ import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from sqlalchemy import create_engine
+from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from flowsieve.errors import FlowsieveError
@@ -74,6 +74,22 @@ def project_lock() -> FileLock:
     return FileLock(project_folder() / ".mlflow.lock", is_singleton=True)
 
 
+def open_database(url: str) -> Connection:
+    """A connection to a database server, or a quick failure."""
+    try:
+        engine = create_engine(
+            url, poolclass=NullPool, connect_args={"connect_timeout": _SECONDS_TO_ANSWER}
+        )
+    except ImportError as error:
+        raise FlowsieveError(
+            f"{without_password(url)}: needs the driver {error.name}. For postgresql://, run "
+            "`uv sync --extra postgres`."
+        ) from None
+    except ValueError:
+        raise FlowsieveError(f"{without_password(url)}: is no database URL.") from None
+    return engine.connect()
+
+
 def connect(*, must_exist: bool = False) -> MlflowClient:
     if must_exist and uses_own_database() and not _own_database().exists():
         raise FlowsieveError(
@@ -90,9 +106,7 @@ def _connect(uri: str, is_own: bool) -> MlflowClient:
         if uri.startswith("http"):
             requests.head(uri, timeout=_SECONDS_TO_ANSWER)
         elif uri.startswith(("postgresql", "mysql")):
-            create_engine(
-                uri, connect_args={"connect_timeout": _SECONDS_TO_ANSWER}
-            ).connect().close()
+            open_database(uri).close()
     except requests.exceptions.SSLError:
         pass  # It answers, and MLflow has its own certificate settings.
     except (requests.RequestException, SQLAlchemyError):
