@@ -18,9 +18,11 @@ stages:
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/ingest.py
       - src/flowsieve/datasets/meter.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/raw.py
       - src/flowsieve/datasets/simulate.py
       - src/flowsieve/datasets/source.py
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/convert.py
       - src/flowsieve/flows/delimited.py
@@ -53,11 +55,13 @@ stages:
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
       - src/flowsieve/settings.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/pool.py
       - src/flowsieve/datasets/sample.py
       - src/flowsieve/datasets/source.py
       - src/flowsieve/datasets/split.py
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/exporters.py
       - src/flowsieve/flows/fingerprints.py
@@ -86,6 +90,7 @@ stages:
         - src/flowsieve/paths.py
         - src/flowsieve/runtime.py
         - src/flowsieve/settings.py
+        - src/flowsieve/datasets/parquet.py
         - src/flowsieve/datasets/partition.py
         - src/flowsieve/datasets/source.py
         - src/flowsieve/datasets/split.py
@@ -97,6 +102,7 @@ stages:
         - src/flowsieve/evaluation/scores.py
         - src/flowsieve/evaluation/verdicts.py
         - src/flowsieve/evaluation/wording.py
+        - src/flowsieve/flows/ahead.py
         - src/flowsieve/flows/cells.py
         - src/flowsieve/flows/columns.py
         - src/flowsieve/flows/exporters.py
@@ -150,6 +156,7 @@ stages:
       - src/flowsieve/paths.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/source.py
       - src/flowsieve/datasets/split.py
@@ -161,6 +168,7 @@ stages:
       - src/flowsieve/evaluation/scores.py
       - src/flowsieve/evaluation/verdicts.py
       - src/flowsieve/evaluation/wording.py
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/cells.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/exporters.py
@@ -216,6 +224,7 @@ stages:
       - src/flowsieve/paths.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/source.py
       - src/flowsieve/datasets/split.py
@@ -227,6 +236,7 @@ stages:
       - src/flowsieve/evaluation/scores.py
       - src/flowsieve/evaluation/verdicts.py
       - src/flowsieve/evaluation/wording.py
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/cells.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/exporters.py
@@ -283,6 +293,7 @@ stages:
       - src/flowsieve/paths.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/source.py
       - src/flowsieve/datasets/split.py
@@ -294,6 +305,7 @@ stages:
       - src/flowsieve/evaluation/scores.py
       - src/flowsieve/evaluation/verdicts.py
       - src/flowsieve/evaluation/wording.py
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/cells.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/exporters.py
@@ -352,6 +364,7 @@ stages:
         - src/flowsieve/paths.py
         - src/flowsieve/runtime.py
         - src/flowsieve/settings.py
+        - src/flowsieve/datasets/parquet.py
         - src/flowsieve/datasets/partition.py
         - src/flowsieve/datasets/source.py
         - src/flowsieve/datasets/split.py
@@ -362,6 +375,7 @@ stages:
         - src/flowsieve/evaluation/metrics.py
         - src/flowsieve/evaluation/scores.py
         - src/flowsieve/evaluation/verdicts.py
+        - src/flowsieve/flows/ahead.py
         - src/flowsieve/flows/columns.py
         - src/flowsieve/flows/exporters.py
         - src/flowsieve/flows/fingerprints.py
@@ -398,6 +412,7 @@ stages:
       - src/flowsieve/paths.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/source.py
       - src/flowsieve/datasets/split.py
@@ -414,6 +429,7 @@ stages:
       - src/flowsieve/evaluation/scores.py
       - src/flowsieve/evaluation/verdicts.py
       - src/flowsieve/evaluation/wording.py
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/cells.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/convert.py
@@ -461,10 +477,12 @@ stages:
       - src/flowsieve/paths.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
+      - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
       - src/flowsieve/datasets/source.py
       - src/flowsieve/datasets/split.py
       - src/flowsieve/evaluation
+      - src/flowsieve/flows/ahead.py
       - src/flowsieve/flows/columns.py
       - src/flowsieve/flows/exporters.py
       - src/flowsieve/flows/fingerprints.py

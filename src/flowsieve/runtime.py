@@ -9,8 +9,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 INPUT = "features"
-# Small enough that a piece's intermediate values stay in one core's cache.
-_ROWS_A_CALL = 256
+# Fewer leave the threads waiting for Python's lock; more overflow a core's cache.
+_ROWS_A_CALL = 800
 
 Floats = NDArray[np.float32]
 

@@ -14,6 +14,7 @@ from flowsieve.datasets.partition import Indices
 from flowsieve.datasets.source import ROLE, Source
 from flowsieve.datasets.split import feature_matrix
 from flowsieve.errors import FlowsieveError, some
+from flowsieve.flows.ahead import one_ahead
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.flows.labels import STUDY_CLASSES, clean_label, label_key
 from flowsieve.flows.timestamps import parse_times
@@ -136,9 +137,9 @@ class Pool:
     def take(self, rows: Indices) -> pa.Table:
         """Read the given sorted rows, without holding the others in memory."""
         pieces, start = [], 0
-        for group in range(self._file.num_row_groups):
-            table = self._file.read_row_group(group)
-            first, last = np.searchsorted(rows, [start, start + table.num_rows])
-            pieces.append(table.take(rows[first:last] - start))
-            start += table.num_rows
-        return pa.concat_tables(pieces).drop_columns(ROLE).combine_chunks()
+        columns = [name for name in self._file.schema_arrow.names if name != ROLE]
+        for batch in one_ahead(self._file.iter_batches(columns=columns)):
+            first, last = np.searchsorted(rows, [start, start + batch.num_rows])
+            pieces.append(batch.take(rows[first:last] - start))
+            start += batch.num_rows
+        return pa.Table.from_batches(pieces).combine_chunks()

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from flowsieve import console
+from flowsieve.datasets.parquet import parquet_writer
 from flowsieve.datasets.source import ROLE, Source
 from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
@@ -61,11 +61,8 @@ class RawWriter:
         self, tables: Iterable[tuple[FlowTable, str]], target: Path, files: list[str]
     ) -> Source:
         """Take tables with their roles. No `files` means that the flows are simulated."""
-        text = [field.name for field in self._columns if field.type == pa.string()]
         with replacing(target) as draft, console.progress("Reading", None) as update:
-            with pq.ParquetWriter(
-                draft, self._columns, use_dictionary=text, write_statistics=False
-            ) as writer:
+            with parquet_writer(draft, self._columns) as writer:
                 for table, role in tables:
                     before = self._classes.total()
                     for batch in table:

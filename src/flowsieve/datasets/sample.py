@@ -84,7 +84,7 @@ def draw_samples(
     pool: Pool, sample: Sample, split: SplitSettings, seed: int
 ) -> tuple[About, pa.Table, pa.Table]:
     choice = choose_rows(pool, sample, split, seed)
-    wanted = np.unique(np.concatenate(list(vars(choice).values())))
+    wanted = np.flatnonzero(np.bincount(np.concatenate(list(vars(choice).values()))))
     flows = pool.take(wanted)
 
     def assemble(train: Indices) -> pa.Table:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from flowsieve.datasets.parquet import parquet_writer
 from flowsieve.datasets.partition import draw
 from flowsieve.datasets.source import PART, Source
 from flowsieve.errors import FlowsieveError
@@ -110,7 +111,8 @@ def split_path(folder: Path, seed: int) -> Path:
 def write_split(table: pa.Table, about: About, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     described = table.replace_schema_metadata({"flowsieve": about.model_dump_json()})
-    pq.write_table(described, split_path(folder, about.seed))
+    with parquet_writer(split_path(folder, about.seed), described.schema) as writer:
+        writer.write_table(described)
 
 
 def as_split(table: pa.Table, about: About) -> Split:

@@ -13,7 +13,7 @@ def spreadsheet_text(cell: str) -> str:
 
 
 def spreadsheet_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    is_formula = pc.match_substring_regex(column, _FORMULA_START)
-    if not pc.any(is_formula).as_py():
+    if not pc.any(pc.match_substring_regex(column.unique(), _FORMULA_START)).as_py():
         return column
+    is_formula = pc.match_substring_regex(column, _FORMULA_START)
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)

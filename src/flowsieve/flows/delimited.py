@@ -86,7 +86,7 @@ class DelimitedText:
     def __iter__(self) -> Iterator[Piece]:
         without_flow = 0
         for block in filter(None, self._blocks):
-            count = block.count(b"\n")
+            count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             self._mark = self._mark or self._find_mark(block)
             piece = self._parse_clean(block, count) or self._parse_each_line(block)
             self._next_line += count

@@ -12,7 +12,8 @@ from flowsieve.flows.numbers import parse_number
 from flowsieve.flows.pieces import Garbled, Piece, not_a_number
 from flowsieve.flows.schemas import Hints, Schema
 
-ROWS_A_PIECE = 32_768
+# No power of two, at which the columns of a row would compete for the same cache lines.
+ROWS_A_PIECE = 32_000
 
 
 class Frames:

@@ -21,7 +21,7 @@ from flowsieve.flows.frames import ROWS_A_PIECE, Frames, slices
 from flowsieve.flows.layouts import Layout
 from flowsieve.flows.lines import MAX_UNPACKED_BYTES, line_blocks, too_large
 from flowsieve.flows.schemas import Hints, Schema
-from flowsieve.flows.table import FlowTable
+from flowsieve.flows.table import FlowTable, Parser
 
 STANDARD_INPUT = Path("-")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -56,26 +56,24 @@ class Reader:
 
     def frame(self, frame: pd.DataFrame, name: str = "the DataFrame") -> FlowTable:
         parser = Frames(name, slices(frame), self.schema, self.hints)
-        return FlowTable(name, parser, self.exporter, self.report, unit="row")
+        is_long = len(frame) > ROWS_A_PIECE
+        return FlowTable(name, parser, self.exporter, self.report, unit="row", read_ahead=is_long)
 
     def tables(self, path: Path) -> Iterator[FlowTable]:
         """The tables in a file. Each must be read before the next is asked for."""
         name, suffix = str(path), path.suffix.lower()
         with _NamingFaults(name):
             if path == STANDARD_INPUT:
-                yield self._text("standard input", sys.stdin.buffer, live=True)
+                yield self._text("standard input", sys.stdin.buffer, is_file=False, live=True)
             elif suffix == ".zip":
                 yield from self._members(path)
             elif suffix == ".parquet":
                 with pa.OSFile(name) as file:
                     parser = Frames(name, _parquet_frames(file), self.schema, self.hints)
-                    guard = _NamingFaults(name)
-                    yield FlowTable(
-                        name, parser, self.exporter, self.report, unit="row", guard=guard
-                    )
+                    yield self._table(name, parser, "row", read_ahead=True)
             else:
                 with gzip.open(path) if suffix == ".gz" else path.open("rb") as stream:
-                    yield self._text(name, stream, live=False)
+                    yield self._text(name, stream, is_file=path.is_file())
 
     def layouts(self, path: Path) -> list[Layout]:
         """Check a file's headers without reading its rows."""
@@ -101,10 +99,17 @@ class Reader:
                 sources.append(tables)
         return layouts, chain.from_iterable(sources)
 
-    def _text(self, name: str, stream: object, live: bool) -> FlowTable:
+    def _text(self, name: str, stream: object, is_file: bool, live: bool = False) -> FlowTable:
         blocks = line_blocks(name, cast(BufferedIOBase, stream), live)
         parser = DelimitedText(name, blocks, self.schema, self.hints)
-        return FlowTable(name, parser, self.exporter, self.report, guard=_NamingFaults(name))
+        # A thread that waits on a pipe would keep the program from ending.
+        return self._table(name, parser, "line", read_ahead=is_file)
+
+    def _table(self, name: str, parser: Parser, unit: str, read_ahead: bool) -> FlowTable:
+        guard = _NamingFaults(name)
+        return FlowTable(
+            name, parser, self.exporter, self.report, unit=unit, guard=guard, read_ahead=read_ahead
+        )
 
     def _members(self, path: Path) -> Iterator[FlowTable]:
         with zipfile.ZipFile(path) as archive:
@@ -123,7 +128,7 @@ class Reader:
                 if member.flag_bits & 1:
                     raise FlowsieveError(f"{path}: the archive is encrypted. Unpack it first.")
                 with archive.open(member) as stream:
-                    yield self._text(f"{path}:{member.filename}", stream, live=False)
+                    yield self._text(f"{path}:{member.filename}", stream, is_file=True)
 
 
 def _ending_in(members: list[zipfile.ZipInfo], suffixes: tuple[str, ...]) -> list[zipfile.ZipInfo]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowsieve.flows import exporters
+from flowsieve.flows.ahead import one_ahead
 from flowsieve.flows.columns import NUMERIC_IDENTIFIERS
 from flowsieve.flows.labels import clean_label
 from flowsieve.flows.layouts import SELF_LABELLING_LAYOUT, Layout
@@ -67,6 +68,7 @@ class FlowTable:
         *,
         unit: str = "line",
         guard: AbstractContextManager[None] | None = None,
+        read_ahead: bool = False,
     ):
         self.name = name
         self.layout = parser.layout
@@ -75,7 +77,7 @@ class FlowTable:
         self.rows = 0
         self.set_aside: Counter[str] = Counter()
         self._parser, self._report, self._unit = parser, report, unit
-        self._guard = guard or nullcontext()
+        self._guard, self._read_ahead = guard or nullcontext(), read_ahead
         self._numbered = self._reported = 0
         self._label_cells: set[str] = set()
 
@@ -85,6 +87,13 @@ class FlowTable:
         return self.layout.name == SELF_LABELLING_LAYOUT and self._label_cells == {"BENIGN"}
 
     def __iter__(self) -> Iterator[Batch]:
+        for piece in one_ahead(self._pieces()) if self._read_ahead else self._pieces():
+            rows = self._check(piece)
+            if len(rows):
+                self.rows += len(rows)
+                yield self._batch(piece, rows)
+
+    def _pieces(self) -> Iterator[Piece]:
         pieces = iter(self._parser)
         while True:
             # Numbers beyond float32 become infinite, which counts as a gap.
@@ -92,15 +101,12 @@ class FlowTable:
                 piece = next(pieces, None)
             if piece is None:
                 return
-            rows = self._check(piece)
-            if len(rows):
-                self.rows += len(rows)
-                yield self._batch(piece, rows)
+            yield piece
 
     def _check(self, piece: Piece) -> NDArray[np.int64]:
         """Take blank and mostly empty rows out of the piece, and number the others."""
         width = piece.numbers.shape[1]
-        gaps = np.isnan(piece.numbers).sum(axis=1)
+        gaps = np.isnan(piece.numbers).sum(axis=1, dtype=np.int16)
         is_sparse = gaps > max(width / 2, 4)
         is_blank = gaps == width
         for column in piece.text.values() if is_blank.any() else ():
