@@ -113,6 +113,7 @@ stages:
         - src/flowsieve/flows/pieces.py
         - src/flowsieve/flows/schemas.py
         - src/flowsieve/flows/table.py
+        - src/flowsieve/models/attention.py
         - src/flowsieve/models/backend.py
         - src/flowsieve/models/bins.py
         - src/flowsieve/models/encodings.py
@@ -139,6 +140,7 @@ stages:
         - src/flowsieve/training/rehearsal.py
         - src/flowsieve/training/rivals.py
         - src/flowsieve/training/state.py
+        - src/flowsieve/training/step.py
         - src/flowsieve/training/weights.py
 
   more_data:
@@ -179,6 +181,7 @@ stages:
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
+      - src/flowsieve/models/attention.py
       - src/flowsieve/models/backend.py
       - src/flowsieve/models/bins.py
       - src/flowsieve/models/encodings.py
@@ -206,6 +209,7 @@ stages:
       - src/flowsieve/training/rehearsal.py
       - src/flowsieve/training/rivals.py
       - src/flowsieve/training/state.py
+      - src/flowsieve/training/step.py
       - src/flowsieve/training/weights.py
 
   ablation:
@@ -247,6 +251,7 @@ stages:
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
+      - src/flowsieve/models/attention.py
       - src/flowsieve/models/backend.py
       - src/flowsieve/models/bins.py
       - src/flowsieve/models/encodings.py
@@ -272,6 +277,7 @@ stages:
       - src/flowsieve/training/rehearsal.py
       - src/flowsieve/training/rivals.py
       - src/flowsieve/training/state.py
+      - src/flowsieve/training/step.py
       - src/flowsieve/training/weights.py
 
   search:
@@ -316,6 +322,7 @@ stages:
       - src/flowsieve/flows/pieces.py
       - src/flowsieve/flows/schemas.py
       - src/flowsieve/flows/table.py
+      - src/flowsieve/models/attention.py
       - src/flowsieve/models/backend.py
       - src/flowsieve/models/bins.py
       - src/flowsieve/models/encodings.py
@@ -345,6 +352,7 @@ stages:
       - src/flowsieve/training/rehearsal.py
       - src/flowsieve/training/rivals.py
       - src/flowsieve/training/state.py
+      - src/flowsieve/training/step.py
       - src/flowsieve/training/weights.py
 
   calibrate:
@@ -453,6 +461,7 @@ stages:
       - src/flowsieve/models/specs.py
       - src/flowsieve/studies/register.py
       - src/flowsieve/tracking/admission.py
+      - src/flowsieve/tracking/fetch.py
       - src/flowsieve/tracking/gate.py
       - src/flowsieve/tracking/logbook.py
       - src/flowsieve/tracking/packaging.py

@@ -1,25 +1,21 @@
-"""How many of a new network's flows does adapting need? python benchmarks/adaptation.py FILE...
+"""How many of a new network's flows does adapting need?
 
 Adapts the project's sieve to a growing draw from labelled files, as `flowsieve adapt` does, and
 scores the flows that were not drawn. Writes reports/adaptation.png.
 """
 
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from flowsieve import console, paths
 from flowsieve.datasets.additions import Additions, joint_split, read_additions
-from flowsieve.datasets.split import read_split
 from flowsieve.evaluation import charts
 from flowsieve.evaluation.confusion import confusion, per_class, summary
 from flowsieve.evaluation.scores import Scores
 from flowsieve.flows import exporters
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.flows.reader import Reader
-from flowsieve.project import enter_project
 from flowsieve.runtime import Runner
 from flowsieve.studies.adapt import fine_tuning_spec
 from flowsieve.training.experiment import run_experiment
@@ -39,13 +35,10 @@ def matrix(outcome, rows, budget, n_classes):
     return confusion(rows.y, outcome.calibration(budget).verdicts(scored(outcome, rows)), n_classes)
 
 
-def main(files):
-    params = enter_project()
-    seed, budget = params.seeds[0], params.registry.false_alarm_budget
-    project, [base] = (
-        read_split(paths.MAIN_SAMPLE, seed),
-        load_outcomes(paths.RUNS / "sieve", [seed]),
-    )
+def run(bench):
+    project, files = bench.split, bench.files
+    seed, budget = project.about.seed, bench.params.registry.false_alarm_budget
+    [base] = load_outcomes(paths.RUNS / "sieve", [seed])
     tables = Reader(project.schema).open_all(files)[1]
     own = read_additions(
         tables, project.about.classes, exporters.named(project.about.source.exporter), False
@@ -112,8 +105,7 @@ def main(files):
         f"Adapted to {BENIGN_FLOWS:,} benign flows and the labelled ones; "
         f"scored on {len(test):,} other flows of "
         f"{', '.join(file.name for file in files)}. "
-        f"Base: {len(project.train):,} flows of {project.about.source.name}. "
-        f"Seed {seed}; python benchmarks/adaptation.py"
+        f"Base: {bench.described}; python benchmarks adaptation"
     )
     figure, both = charts.canvas(7.5, 3.4, columns=2)
     for column, (axes, title) in enumerate(
@@ -149,8 +141,3 @@ def main(files):
         ],
         stdout=True,
     )
-
-
-if __name__ == "__main__":
-    with console.plain_errors():
-        main([Path(name).resolve() for name in sys.argv[1:]])

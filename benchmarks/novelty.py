@@ -1,4 +1,4 @@
-"""Does an attack that was never trained on stand out? python benchmarks/novelty.py
+"""Does an attack that was never trained on stand out?
 
 Leaves one attack class at a time out of the project's sample, trains sieve, and gives the AUC with
 which three scores tell that class's test rows from the benign ones.
@@ -6,20 +6,17 @@ which three scores tell that class's test rows from the benign ones.
 
 import warnings
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
-from flowsieve import Detector, console, paths
-from flowsieve.datasets.split import Rows, read_split
+from flowsieve import Detector, console
+from flowsieve.datasets.split import Rows
 from flowsieve.detector.familiarity import UNFAMILIAR
 from flowsieve.models.encodings import signed_log
 from flowsieve.models.gaps import fill_gaps, training_medians
-from flowsieve.project import enter_project
 from flowsieve.training.deploy import write_detector
 from flowsieve.training.experiment import run_experiment
 
@@ -64,24 +61,14 @@ def measure(spec, split, label, budget, folder):
     return [is_new.sum(), *areas, is_unfamiliar[is_new].mean(), is_unfamiliar[~is_new].mean()]
 
 
-def main():
+def run(bench):
     warnings.filterwarnings("ignore", "the DataFrame")  # Drift is the point here.
-    params = enter_project()
-    split, found = read_split(paths.MAIN_SAMPLE, params.seeds[0]), {}
-    with TemporaryDirectory() as scratch:
-        for label, name in list(enumerate(split.about.classes))[1:]:
-            console.say(f"Without {name}.")
-            found[name] = measure(
-                params.spec("sieve"),
-                split,
-                label,
-                params.registry.false_alarm_budget,
-                Path(scratch, "detector"),
-            )
+    spec, budget = bench.params.spec("sieve"), bench.params.registry.false_alarm_budget
+    found = {}
+    for label, name in list(enumerate(bench.split.about.classes))[1:]:
+        console.say(f"Without {name}.", "dim")
+        found[name] = measure(spec, bench.split, label, budget, bench.scratch / "novelty")
     found["mean"] = np.mean(list(found.values()), axis=0)
-    console.say(
-        f"{split.about.source.name}, {len(split.train):,} training rows, seed {split.about.seed}"
-    )
     header = [
         "left out",
         "flows",
@@ -96,8 +83,3 @@ def main():
         for name, (count, *values) in found.items()
     ]
     console.show_table(header, rows, stdout=True)
-
-
-if __name__ == "__main__":
-    with console.plain_errors():
-        main()

@@ -1,5 +1,7 @@
 """Outputs that appear whole or not at all."""
 
+import errno
+import glob
 import json
 import os
 import shutil
@@ -7,9 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from flowsieve.errors import FlowsieveError
 
 MIN_FREE_BYTES = 200 * 1024**2
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_disk_space(folder: Path = Path()) -> None:
@@ -26,16 +31,34 @@ def check_disk_space(folder: Path = Path()) -> None:
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a draft path, for a file or a folder, that replaces `target` on success."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(target)
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         yield draft
         if draft.is_dir() and target.is_dir():
             shutil.rmtree(target)
         draft.replace(target)
+    except OSError as error:
+        # A failed write does not say which file it was to.
+        if error.errno in _NO_ROOM:
+            raise FlowsieveError(f"{target}: {os.strerror(error.errno)}.") from None
+        raise
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft)
+    draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """A process that is killed outright leaves its draft, and a later one may get its number."""
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
+        pid = draft.name.removeprefix(f".{target.name}.").removesuffix(".partial")
+        if pid.isdecimal() and (int(pid) == os.getpid() or not psutil.pid_exists(int(pid))):
+            _remove(draft)
 
 
 def write_text(target: Path, text: str) -> None:

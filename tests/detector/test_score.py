@@ -54,6 +54,11 @@ def test_results_go_to_standard_output_and_match_the_python_interface(score, det
     assert f"accuracy {(expected['verdict'] == flows['Label']).mean() * 100:.2f} %" in result.stderr
 
 
+def test_an_output_named_gz_is_gzipped(score, flows, tmp_path):
+    score(flows, "-o", "verdicts.csv.gz")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "verdicts.csv.gz"), parsed(score(flows)))
+
+
 def test_a_verdict_depends_on_its_flow_alone(detector, all_flows):
     together = detector.score(all_flows)[SCORES]
     backwards = detector.score(all_flows[::-1])[SCORES][::-1].reset_index(drop=True)

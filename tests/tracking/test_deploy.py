@@ -132,8 +132,10 @@ def test_gate_promote_rollback_and_moving_the_folder(project, flows, tmp_path):
     assert aliases(project) == {"champion": 1, "challenger": 2}
 
     assert "version 7" in run("flowsieve", "promote", "7", cwd=project, check=False).said
-    at_once = [subprocess.Popen(["flowsieve", "promote", "2"], cwd=project) for _ in range(2)]
+    at_once = [subprocess.Popen(["flowsieve", "promote", number], cwd=project) for number in "21"]
     assert [process.wait() for process in at_once] == [0, 0]
+    assert run("flowsieve", "models", cwd=project).stdout.count(" champion ") == 1
+    run("flowsieve", "promote", "2", cwd=project)
     assert aliases(project) == {"champion": 2}
     assert score(project) != first
 

@@ -84,7 +84,7 @@ class Engine:
         if ":/" not in str(model) or Path(model).exists():
             return cls(Path(model))
         # Imported here because MLflow takes seconds to load, and an exported detector needs none.
-        from flowsieve.tracking.registry import fetch
+        from flowsieve.tracking.fetch import fetch
 
         return cls(fetch(str(model)))
 

@@ -1,11 +1,12 @@
 """`flowsieve score`: files in, results out, in bounded memory."""
 
+import gzip
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 
@@ -30,9 +31,8 @@ class Output:
 
     @property
     def kind(self) -> str:
-        return self.format or _FORMATS_BY_SUFFIX.get(
-            self.path.suffix.lower() if self.path else "", "csv"
-        )
+        name = self.path.name.lower().removesuffix(".gz") if self.path else ""
+        return self.format or _FORMATS_BY_SUFFIX.get(Path(name).suffix, "csv")
 
 
 @contextmanager
@@ -48,6 +48,12 @@ def _opened(output: Output, live: bool) -> Iterator[BinaryIO]:
     else:
         with replacing(path.resolve()) as draft, draft.open("wb") as stream:
             yield stream
+
+
+def _packed(stream: BinaryIO, path: Path | None) -> AbstractContextManager[BinaryIO]:
+    if path is None or path.suffix.lower() != ".gz":
+        return nullcontext(stream)
+    return cast(BinaryIO, gzip.GzipFile(path.name, "wb", 1, stream))
 
 
 def _writer(
@@ -83,7 +89,8 @@ def score_files(
     summary, live = Summary(engine.manifest.classes), STANDARD_INPUT in files
     shares_screen = out is None and sys.stdout.isatty()
     with (
-        _opened(output, live) as stream,
+        _opened(output, live) as file,
+        _packed(file, out) as stream,
         closing(_writer(stream, output, engine, columns, live)) as writer,
         console.progress("Scoring", None, hidden=live or shares_screen) as update,
     ):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from flowsieve.models.attention import SelfAttention
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import Encoding
 from flowsieve.models.graph import Graph
@@ -79,7 +80,7 @@ def _add(layer: Any, x: _Value, change: _Value) -> _Value:
     return _Value(x.graph, x.base, change.kernel + kernel, change.bias + x.bias)
 
 
-def _attention(layer: Any, x: _Value, _: _Value) -> _Value:
+def _attention(layer: Any, x: _Value) -> _Value:
     width, n_heads, d_head = layer.query_dense.kernel.shape
     x.name()
 
@@ -109,7 +110,7 @@ _WRITERS: dict[type, Callable[..., _Value]] = {
     layers.Dense: _dense,
     layers.BatchNormalization: _batch_norm,
     layers.Add: _add,
-    layers.MultiHeadAttention: _attention,
+    SelfAttention: _attention,
     OwnTokens: _own_tokens,
     Positions: lambda layer, x: x.op("Add", _array(layer.vectors)),
     layers.Dropout: lambda layer, x: x,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from flowsieve.models.attention import SelfAttention
 from flowsieve.models.backend import keras
 from flowsieve.models.specs import NetworkSpec
 from flowsieve.models.tokens import OwnTokens, Positions, feature_groups
@@ -54,7 +55,7 @@ def attend(x: Any, n_heads: int) -> Any:
     width = x.shape[-1]
     d_head = math.ceil(width / n_heads)
     if len(x.shape) == 3:
-        return layers.MultiHeadAttention(n_heads, d_head)(x, x)
+        return SelfAttention(n_heads, d_head)(x)
     # Over one token the softmax is 1, which leaves the value and output projections.
     return layers.Dense(width)(layers.Dense(n_heads * d_head)(x))
 

@@ -14,6 +14,7 @@ from flowsieve.detector.engine import Engine
 from flowsieve.detector.manifest import MANIFEST_FILE, Manifest, read_manifest
 from flowsieve.errors import FlowsieveError
 from flowsieve.tracking import registry
+from flowsieve.tracking.fetch import fetch
 from flowsieve.tracking.gate import judge
 from flowsieve.tracking.packaging import package
 from flowsieve.tracking.runs import Run
@@ -41,11 +42,11 @@ class Admission:
 
 
 def training_fingerprints(version: ModelVersion) -> NDArray[np.uint64]:
-    return np.asarray(np.load(registry.fetch(f"runs:/{version.run_id}/{_FINGERPRINTS}")))
+    return np.asarray(np.load(fetch(f"runs:/{version.run_id}/{_FINGERPRINTS}")))
 
 
 def stored_outcome(version: ModelVersion) -> Outcome:
-    return Outcome.load(registry.fetch(f"runs:/{version.run_id}/{_OUTCOME}"))
+    return Outcome.load(fetch(f"runs:/{version.run_id}/{_OUTCOME}"))
 
 
 def admit(

@@ -1,11 +1,7 @@
 """Read the model registry, and move its aliases."""
 
-import atexit
 import hashlib
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from flowsieve.detector.engine import Engine
@@ -13,12 +9,11 @@ from flowsieve.detector.manifest import MANIFEST_FILE
 from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
 from flowsieve.flows.schemas import KNOWN, Schema
+from flowsieve.tracking.fetch import naming_faults
 from flowsieve.tracking.store import connect, project_lock
 
 # isort: split
-from mlflow.artifacts import download_artifacts
 from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 
@@ -31,26 +26,6 @@ def registry_name(base: str, schema: Schema) -> str:
         return f"{base}-{schema.kind}"
     features = sorted(name.lower() for name in schema.features)
     return f"{base}-{schema.kind}-{hashlib.sha256(repr(features).encode()).hexdigest()[:6]}"
-
-
-@contextmanager
-def _naming(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except MlflowException as error:
-        cause = error.message.splitlines()[0].rstrip(".")
-        raise FlowsieveError(
-            f"{subject}: {cause}. `flowsieve models` lists what is registered."
-        ) from None
-
-
-def fetch(uri: str) -> Path:
-    """A local copy of a model or artifact, which lasts as long as the process."""
-    connect(must_exist=True)
-    folder = tempfile.mkdtemp(prefix="flowsieve-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    with _naming(uri):
-        return Path(download_artifacts(uri, dst_path=folder))
 
 
 def all_versions(name: str | None = None) -> list[ModelVersion]:
@@ -95,7 +70,7 @@ def give_alias(
 
 
 def _checked_successor(name: str, number: str, current: ModelVersion | None) -> ModelVersion:
-    with _naming(f"{name} version {number}"):
+    with naming_faults(f"{name} version {number}"):
         version = connect().get_model_version(name, number)
     if current and is_simulated(version) and not is_simulated(current):
         raise FlowsieveError(

@@ -12,6 +12,7 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.models.backend import keras, tf
 from flowsieve.models.specs import Training
 from flowsieve.training.fitted import OnEpoch
+from flowsieve.training.step import training_step
 
 Floats = NDArray[np.float32]
 _ROWS_A_PREDICTION = 256
@@ -32,28 +33,6 @@ def _optimizer(training: Training, steps: int) -> Any:
             rate / 20, steps - warmup, warmup_target=rate, warmup_steps=warmup
         )
     return keras.optimizers.Adam(rate, weight_decay=training.weight_decay or None)
-
-
-def training_step(network: keras.Model, optimizer: Any) -> Callable[..., Any]:
-    """A function of one batch that returns its summed loss, right answers and gradient norm."""
-    weights = network.trainable_variables
-    optimizer.build(weights)
-    shapes = (network.input_shape, network.output_shape, (None,))
-
-    def step(x: Any, targets: Any, row_weights: Any) -> Any:
-        with tf.GradientTape() as tape:
-            logits = network(x, training=True)
-            losses = tf.nn.softmax_cross_entropy_with_logits(targets, logits) * row_weights
-            loss = tf.add_n([tf.reduce_mean(losses), *network.losses])
-        gradients = tape.gradient(loss, weights)
-        optimizer.apply(gradients, weights)
-        is_right = tf.cast(tf.argmax(logits, 1) == tf.argmax(targets, 1), tf.float32)
-        return tf.stack(
-            [tf.reduce_sum(losses), tf.reduce_sum(is_right), tf.linalg.global_norm(gradients)]
-        )
-
-    signature = [tf.TensorSpec(shape) for shape in shapes]
-    return tf.function(step, autograph=False).get_concrete_function(*signature)  # type: ignore[no-any-return]
 
 
 def run_epoch(

@@ -1,0 +1,54 @@
+"""Speed and memory against peers, as ratios within one run: python benchmarks [NAME...]
+
+Needs a project after `dvc repro register`. Large inputs are its training rows repeated with
+jitter, so they measure time and memory and say nothing about detection.
+"""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from flowsieve import console
+
+SPEED = ("scoring", "large_files", "training", "serving", "searching")
+STUDIES = ("frontier", "novelty", "adaptation")
+OFFICIAL_FLOWS = 2_830_743
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser("python benchmarks", description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=SPEED,
+        metavar="NAME",
+        help=f"{', '.join(SPEED)} (the default); {', '.join(STUDIES)}",
+    )
+    parser.add_argument("--flows", type=int, default=OFFICIAL_FLOWS, help="the largest input")
+    parser.add_argument("--files", nargs="+", type=Path, default=[], help="flows to adapt to")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - {*SPEED, *STUDIES}:
+        parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+    if "adaptation" in arguments.names and not arguments.files:
+        parser.error("adaptation needs labelled --files from another network")
+    if arguments.flows < 1_000:
+        parser.error("--flows must be at least 1000")
+    return arguments
+
+
+def main():
+    arguments = parse_arguments()
+    from bench import Bench
+
+    with console.plain_errors(), TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.flows, [file.resolve() for file in arguments.files])
+        console.say(f"This project: {bench.described}.")
+        for name in arguments.names:
+            benchmark = import_module(name)
+            console.say(f"\n{name}: {benchmark.__doc__.splitlines()[0]}")
+            benchmark.run(bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""What the benchmarks share: the project, and large inputs made of its training rows."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from xgboost import XGBClassifier
+
+from flowsieve import paths
+from flowsieve.datasets.split import read_split
+from flowsieve.errors import FlowsieveError
+from flowsieve.models.gaps import fill_gaps, training_medians
+from flowsieve.project import enter_project
+
+
+class Bench:
+    def __init__(self, scratch, n_flows, files):
+        self.scratch, self.n_flows, self.files = scratch, n_flows, files
+        self.params = enter_project()
+        self.split = read_split(paths.MAIN_SAMPLE, self.params.seeds[0])
+        if not self.split.schema.is_cicflowmeter:
+            raise FlowsieveError(f"{paths.MAIN_SAMPLE}: the benchmarks need CICFlowMeter flows.")
+
+    @property
+    def described(self):
+        about = self.split.about
+        return f"{len(self.split.train):,} training flows of {about.source.name}, seed {about.seed}"
+
+    def detector(self, name):
+        folder = paths.DETECTORS / name
+        if not folder.exists():
+            raise FlowsieveError(f"{folder}: not found. Run `dvc repro register` first.")
+        return folder.resolve()
+
+    def labelled_flows(self, count, seed=0):
+        rng, train = np.random.default_rng(seed), self.split.train
+        rows = rng.integers(len(train), size=count)
+        frame = pd.DataFrame(train.x[rows], columns=self.split.schema.features)
+        frame["Flow Duration"] += rng.integers(0, 50, count).astype(np.float32)
+        return frame.assign(Label=np.array(self.split.about.classes)[train.y[rows]])
+
+    def flows(self, count):
+        """Without labels, and without infinities, which XGBoost refuses."""
+        frame = self.labelled_flows(count).drop(columns="Label")
+        return frame.replace([np.inf, -np.inf], np.nan)
+
+    def fitted(self, trees):
+        train = self.split.train
+        y = np.unique(train.y, return_inverse=True)[1]
+        return trees.fit(fill_gaps(train.x, training_medians(train.x)), y)
+
+    @cached_property
+    def xgboost(self):
+        return self.fitted(XGBClassifier(n_estimators=200, learning_rate=0.1))

@@ -1,0 +1,102 @@
+"""Three ways to make a trained sieve cheaper. Each returns an outcome, and sees no test row."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+from scipy.special import softmax
+
+from flowsieve.evaluation.scores import Scores
+from flowsieve.models.backend import keras
+from flowsieve.models.encodings import fit_encoding
+from flowsieve.models.export import export
+from flowsieve.models.network import build_network
+from flowsieve.models.specs import changed
+from flowsieve.runtime import INPUT, Runner
+from flowsieve.training.augment import augmenter
+from flowsieve.training.fit import Examples, fit_network
+
+
+def with_graph(outcome, split, graph):
+    logits = Runner(graph, "logits")
+    scores = {
+        part: Scores(old.y, logits(getattr(split, part).x), split.about.priors)
+        for part, old in outcome.scores.items()
+    }
+    return replace(outcome, scores=scores, onnx=graph)
+
+
+class Batches(quantization.CalibrationDataReader):
+    def __init__(self, x):
+        self._batches = iter(np.array_split(x, max(len(x) // 1000, 1)))
+
+    def get_next(self):
+        batch = next(self._batches, None)
+        return None if batch is None else {INPUT: batch}
+
+
+def quantized(outcome, split, scratch):
+    """The first layer in int8. Its scales are fixed, or a verdict would depend on its batch."""
+    model = onnx.load_from_string(outcome.onnx)
+    first = next(node for node in model.graph.node if node.op_type == "MatMul")
+    first.name = "first"
+    logging.getLogger().setLevel(logging.ERROR)
+    quantization.quantize_static(
+        model,
+        scratch / "int8.onnx",
+        Batches(split.train.x),
+        quantization.QuantFormat.QOperator,
+        ["MatMul"],
+        per_channel=True,
+        reduce_range=True,
+        activation_type=quantization.QuantType.QUInt8,
+        nodes_to_quantize=[first.name],
+    )
+    return with_graph(outcome, split, (scratch / "int8.onnx").read_bytes())
+
+
+def pruned(outcome, split, share):
+    """Only the `share` of the inputs that move the first layer most, fitted again."""
+    encoding, (kernel, *others) = outcome.state.encoding, outcome.state.weights
+    sway = np.linalg.norm(kernel, axis=1) * np.sqrt(encoding.apply(split.train.x).std(axis=0))
+    is_kept = sway >= np.quantile(sway, 1 - share)
+    ramps, indicators = np.split(is_kept, [len(encoding.columns)])
+    fewer = replace(
+        encoding,
+        **{name: getattr(encoding, name)[ramps] for name in ("columns", "offsets", "scales")},
+        indicator_columns=encoding.indicator_columns[indicators],
+        indicator_values=encoding.indicator_values[indicators],
+        centres=encoding.centres[is_kept],
+    )
+    return taught(outcome, split, outcome.record.spec, fewer, [kernel[is_kept], *others])
+
+
+def student(outcome, split, **smaller):
+    spec, train = changed(outcome.record.spec, **smaller), split.train
+    encoding = fit_encoding(spec, split.schema, train.x, train.y, split.about.seed)
+    return taught(outcome, split, spec, encoding)
+
+
+def taught(teacher, split, spec, encoding, weights=None):
+    """A network fitted to the teacher's probabilities, on rows drawn as for the teacher."""
+    train, rng = split.train, np.random.default_rng(split.about.seed)
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(split.about.seed)
+    inputs = [split.schema.features[at] for at in encoding.sources]
+    network = build_network(spec, inputs, len(split.about.classes))
+    if weights:
+        network.set_weights(weights)
+
+    logits, augment = Runner(teacher.onnx, "logits"), augmenter(spec, split, rng)
+    chances = np.array(teacher.record.class_weights)[train.y]
+
+    def examples():
+        rows = train[rng.choice(len(train), len(train), p=chances / chances.sum())]
+        x = (augment(rows) if augment else rows).x
+        return Examples(encoding.apply(x), softmax(logits(x), axis=1), np.ones(len(x), np.float32))
+
+    validation = encoding.apply(split.validation.x)
+    fit_network(network, spec.training, examples, validation, lambda _: {}, lambda _: None, rng)
+    return with_graph(teacher, split, export(encoding, network))
