@@ -15,6 +15,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/ingest.py
       - src/flowsieve/datasets/meter.py
@@ -54,6 +55,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/parquet.py
       - src/flowsieve/datasets/partition.py
@@ -88,6 +90,7 @@ stages:
         - src/flowsieve/files.py
         - src/flowsieve/params.py
         - src/flowsieve/paths.py
+        - src/flowsieve/processes.py
         - src/flowsieve/runtime.py
         - src/flowsieve/settings.py
         - src/flowsieve/datasets/parquet.py
@@ -156,6 +159,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/parquet.py
@@ -226,6 +230,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/parquet.py
@@ -297,6 +302,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/parquet.py
@@ -370,6 +376,7 @@ stages:
         - src/flowsieve/files.py
         - src/flowsieve/params.py
         - src/flowsieve/paths.py
+        - src/flowsieve/processes.py
         - src/flowsieve/runtime.py
         - src/flowsieve/settings.py
         - src/flowsieve/datasets/parquet.py
@@ -418,6 +425,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/parquet.py
@@ -484,6 +492,7 @@ stages:
       - src/flowsieve/files.py
       - src/flowsieve/params.py
       - src/flowsieve/paths.py
+      - src/flowsieve/processes.py
       - src/flowsieve/runtime.py
       - src/flowsieve/settings.py
       - src/flowsieve/datasets/parquet.py

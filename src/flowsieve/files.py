@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
 from flowsieve.errors import FlowsieveError
+from flowsieve.processes import has_ended
 
 MIN_FREE_BYTES = 200 * 1024**2
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -57,7 +56,7 @@ def _remove_abandoned_drafts(target: Path) -> None:
     """A process that is killed outright leaves its draft, and a later one may get its number."""
     for draft in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
         pid = draft.name.removeprefix(f".{target.name}.").removesuffix(".partial")
-        if pid.isdecimal() and (int(pid) == os.getpid() or not psutil.pid_exists(int(pid))):
+        if pid.isdecimal() and (int(pid) == os.getpid() or has_ended(int(pid))):
             _remove(draft)
 
 

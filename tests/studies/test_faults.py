@@ -6,8 +6,10 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
+from ruamel.yaml import YAML
 
 from flowsieve import FlowsieveError, files
 from flowsieve.project import enter_project
@@ -37,10 +39,18 @@ def test_a_pipeline_killed_in_each_kind_of_stage_ends_with_the_same_results(proj
     before = results(project)
     (tmp_path / "sitecustomize.py").write_text(KILLER)
     (project / "mlflow.db").unlink()
+    # Otherwise DVC would take their outputs from its cache.
+    yaml = YAML()
+    lock = yaml.load(project / "dvc.lock")
     for stage in KINDS:
-        command = ("dvc", "repro", "--single-item", "--no-run-cache", stage)
+        del lock["stages"][stage]
+    yaml.dump(lock, project / "dvc.lock")
+    shutil.rmtree(project / ".dvc/cache/runs")
+
+    # Each call first repeats the killed stages that its own stage needs.
+    for stage in KINDS:
         killed = subprocess.run(
-            [*command, "--force"],
+            ["dvc", "repro", stage],
             cwd=project,
             env=os.environ | {"PYTHONPATH": str(tmp_path), "KILL_IN": stage.partition("@")[0]},
             start_new_session=True,
@@ -48,14 +58,25 @@ def test_a_pipeline_killed_in_each_kind_of_stage_ends_with_the_same_results(proj
         )
         assert killed.returncode == -signal.SIGKILL
         assert list(project.rglob(".*.partial"))
-        run(*command, cwd=project)
-    assert "Running stage" not in run("dvc", "repro", cwd=project).said
+    assert "Running stage 'report'" in run("dvc", "repro", cwd=project).said
 
     assert results(project) == before
     assert not list(project.rglob(".*.partial"))
     assert {one.info.status for one in tracked_runs(project)} == {"FINISHED", "KILLED"}
     [version] = re.findall(r"flowsieve +\d+ +\w+", run("flowsieve", "models", cwd=project).stdout)
     assert version.split() == ["flowsieve", "1", "champion"]
+
+
+def test_a_draft_stays_while_its_writer_lives_and_goes_even_if_nobody_reaps_it(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as writer:
+        draft = tmp_path / f".out.{writer.pid}.partial"
+        draft.touch()
+        files.write_text(tmp_path / "out", "first")
+        assert draft.exists()
+        writer.kill()
+        os.waitid(os.P_PID, writer.pid, os.WEXITED | os.WNOWAIT)
+        files.write_text(tmp_path / "out", "second")
+        assert not draft.exists()
 
 
 def test_too_little_free_space_is_refused_before_any_work(new_project, monkeypatch):

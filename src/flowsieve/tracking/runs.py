@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 from flowsieve.errors import FlowsieveError
 from flowsieve.paths import project_folder
+from flowsieve.processes import has_ended
 from flowsieve.tracking.store import artifact_folder, connect, uses_own_database
 
 # isort: split
@@ -118,7 +117,7 @@ def _close_abandoned_runs(experiment_id: str) -> None:
     client = connect()
     for run in client.search_runs([experiment_id], _RUNNING):
         host, _, pid = run.data.tags.get(_PROCESS_TAG, "").rpartition(":")
-        if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
+        if host == socket.gethostname() and has_ended(int(pid)):
             client.set_terminated(run.info.run_id, "KILLED")
 
 
