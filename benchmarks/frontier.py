@@ -34,7 +34,7 @@ def tree_specs(params):
         PEER: xgboost,
         "xgboost, 60 rounds": changed(xgboost, n_trees=60, learning_rate=0.3),
         "xgboost, 20 rounds": changed(xgboost, n_trees=20, learning_rate=0.5),
-        "xgboost, 10 rounds": changed(xgboost, n_trees=10, learning_rate=0.7),
+        "xgboost, 10 rounds": changed(xgboost, n_trees=10, learning_rate=0.5),
         "lightgbm": params.spec("lightgbm"),
         "forest": forest,
         "forest, 20 trees": changed(forest, n_trees=20),
