@@ -80,7 +80,7 @@ def run(bench):
                 lost,
             )
         ]
-        console.say(f"{method}, {labels}: {np.round(results[method, labels], 2)}")
+        console.say(f"{method}, {labels}: done.", "dim")
 
     def adapted(rows, classes):
         split, _ = joint_split(project, Additions(rows, classes), ["own"])

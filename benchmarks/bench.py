@@ -10,7 +10,10 @@ from flowsieve import paths
 from flowsieve.datasets.split import read_split
 from flowsieve.errors import FlowsieveError
 from flowsieve.models.gaps import fill_gaps, training_medians
+from flowsieve.models.specs import changed
 from flowsieve.project import enter_project
+from flowsieve.training.deploy import write_detector
+from flowsieve.training.experiment import run_experiment
 
 
 class Bench:
@@ -31,6 +34,13 @@ class Bench:
         if not folder.exists():
             raise FlowsieveError(f"{folder}: not found. Run `dvc repro register` first.")
         return folder.resolve()
+
+    @cached_property
+    def int8_sieve(self):
+        outcome = run_experiment(changed(self.params.network("sieve"), int8=True), self.split)
+        folder, budget = self.scratch / "int8-sieve", self.params.registry.false_alarm_budget
+        write_detector("sieve", outcome, self.split, budget, folder)
+        return folder
 
     def labelled_flows(self, count, seed=0):
         rng, train = np.random.default_rng(seed), self.split.train

@@ -8,7 +8,7 @@ from collections import defaultdict
 from functools import partial
 
 import numpy as np
-from shrinking import pruned, quantized, student
+from shrinking import pruned, student
 from timing import race
 
 from flowsieve import Detector, console, paths
@@ -44,7 +44,7 @@ def tree_specs(params):
 def experiments(bench, split):
     sieve = run_experiment(bench.params.spec("sieve"), split)
     yield "sieve", sieve
-    yield "int8", quantized(sieve, split, bench.scratch)
+    yield "int8", run_experiment(changed(sieve.record.spec, int8=True), split)
     yield "pruned to a half", pruned(sieve, split, 0.5)
     yield "pruned to a quarter", pruned(sieve, split, 0.25)
     yield "student", student(sieve, split, bins=3, common_values=6, head=[48, 32])

@@ -30,12 +30,10 @@ def comparisons(bench, n_flows):
     trees = bench.scratch / "xgboost.json"
     bench.xgboost.save_model(trees)
 
-    yield (
-        f"score {n_flows:,} flows, CSV to CSV",
-        "read_csv, XGBoost, to_csv",
-        command_cost("flowsieve", "score", "--model", bench.detector("sieve"), "-o", out, *files),
-        command_cost(sys.executable, "-c", PEER_SCORE, trees, out, *files),
-    )
+    peer = command_cost(sys.executable, "-c", PEER_SCORE, trees, out, *files)
+    for name, model in {"sieve": bench.detector("sieve"), "int8 sieve": bench.int8_sieve}.items():
+        ours = command_cost("flowsieve", "score", "--model", model, "-o", out, *files)
+        yield f"score {n_flows:,} flows with {name}", "read_csv, XGBoost, to_csv", ours, peer
     ingest, sample = (
         command_cost(sys.executable, "src/stage.py", stage, cwd=project)
         for stage in ("ingest", "sample")

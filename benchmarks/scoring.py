@@ -13,12 +13,15 @@ KERAS_BATCH_SIZES = (256, 1024, 4096, 16_384)
 
 def run(bench):
     sieve, sto = (Detector.load(bench.detector(name)) for name in ("sieve", "sto"))
+    int8 = Detector.load(bench.int8_sieve)
     many, trees = bench.flows(min(bench.n_flows, MOST_FLOWS)), bench.xgboost
     one, tenth = many[:1].copy(), many[: len(many) // 10].copy()
 
-    def against_trees(flows, rounds):
-        works = (partial(work, flows) for work in (sieve.score, trees.predict_proba))
-        return "XGBoost, 200 rounds", *race(*works, rounds=rounds)
+    def against_trees(flows, amount, rounds):
+        works = (sieve.score, int8.score, trees.predict_proba)
+        *ours, peer = race(*(partial(work, flows) for work in works), rounds=rounds)
+        for name, cost in zip(("sieve", "int8 sieve"), ours, strict=True):
+            yield f"{name}, {amount}", "XGBoost, 200 rounds", cost, peer
 
     literal, x = literal_network(bench.params.network("sto")), tenth.to_numpy()
     ours, *keras = race(
@@ -27,9 +30,9 @@ def run(bench):
     )
     show_comparisons(
         [
-            (f"sieve, {len(many):,} flows", *against_trees(many, 5)),
-            (f"sieve, {len(tenth):,} flows", *against_trees(tenth, 5)),
-            ("sieve, one flow", *against_trees(one, 200)),
+            *against_trees(many, f"{len(many):,} flows", 5),
+            *against_trees(tenth, f"{len(tenth):,} flows", 5),
+            *against_trees(one, "one flow", 200),
             (f"STO, {len(tenth):,} flows", "Keras predict, best batch size", ours, min(keras)),
         ]
     )

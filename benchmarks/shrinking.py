@@ -1,11 +1,8 @@
-"""Three ways to make a trained sieve cheaper. Each returns an outcome, and sees no test row."""
+"""Two ways to make a trained sieve cheaper. Each returns an outcome, and sees no test row."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
-import onnx
-from onnxruntime import quantization
 from scipy.special import softmax
 
 from flowsieve.evaluation.scores import Scores
@@ -14,7 +11,7 @@ from flowsieve.models.encodings import fit_encoding
 from flowsieve.models.export import export
 from flowsieve.models.network import build_network
 from flowsieve.models.specs import changed
-from flowsieve.runtime import INPUT, Runner
+from flowsieve.runtime import Runner
 from flowsieve.training.augment import augmenter
 from flowsieve.training.fit import Examples, fit_network
 
@@ -26,35 +23,6 @@ def with_graph(outcome, split, graph):
         for part, old in outcome.scores.items()
     }
     return replace(outcome, scores=scores, onnx=graph)
-
-
-class Batches(quantization.CalibrationDataReader):
-    def __init__(self, x):
-        self._batches = iter(np.array_split(x, max(len(x) // 1000, 1)))
-
-    def get_next(self):
-        batch = next(self._batches, None)
-        return None if batch is None else {INPUT: batch}
-
-
-def quantized(outcome, split, scratch):
-    """The first layer in int8. Its scales are fixed, or a verdict would depend on its batch."""
-    model = onnx.load_from_string(outcome.onnx)
-    first = next(node for node in model.graph.node if node.op_type == "MatMul")
-    first.name = "first"
-    logging.getLogger().setLevel(logging.ERROR)
-    quantization.quantize_static(
-        model,
-        scratch / "int8.onnx",
-        Batches(split.train.x),
-        quantization.QuantFormat.QOperator,
-        ["MatMul"],
-        per_channel=True,
-        reduce_range=True,
-        activation_type=quantization.QuantType.QUInt8,
-        nodes_to_quantize=[first.name],
-    )
-    return with_graph(outcome, split, (scratch / "int8.onnx").read_bytes())
 
 
 def pruned(outcome, split, share):

@@ -102,6 +102,41 @@ def test_onnx_agrees_with_keras(name, changes, params, split):
     np.testing.assert_array_equal(exported.argmax(axis=1), expected.argmax(axis=1))
 
 
+@pytest.mark.parametrize("changes", [{}, {"common_values": 0, "d_embedding": 16, "n_blocks": 1}])
+def test_int8_stays_near_keras_and_ignores_the_batch(changes, params, split):
+    spec, rng = changed(params.network("sieve"), int8=True, **changes), np.random.default_rng(0)
+    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
+    keras.utils.set_random_seed(0)
+    network = build_network(spec, [FEATURES[at] for at in encoding.sources], 12)
+    network.set_weights(
+        [weight + rng.uniform(-0.1, 0.1, weight.shape) for weight in network.get_weights()]
+    )
+
+    x = split.test.x.copy()
+    x[:5, 5] = np.nan, np.inf, -np.inf, 3e38, -3e38
+    graph = export(encoding, network, int8=True)
+    logits, expected = Runner(graph, "logits"), network(encoding.apply(x)).numpy()
+    assert b"MatMulInteger" in graph
+    assert np.linalg.norm(logits(x) - expected) < 0.03 * np.linalg.norm(expected)
+    alone = np.concatenate([logits(row[None]) for row in x])
+    np.testing.assert_allclose(alone, logits(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"encoding": "signed_log"},
+        {"head": []},
+        {"n_blocks": 1},
+        {"batch_norm": True},
+        {"tokens": "group", "d_embedding": 8},
+    ],
+)
+def test_int8_is_refused_where_bins_feed_no_dense_layer(changes, params):
+    with pytest.raises(ValueError, match="int8 needs"):
+        changed(params.network("sieve"), int8=True, **changes)
+
+
 def test_the_standard_encoding_is_scikit_learns_scaler(split):
     encoding = fit_encoding(NetworkSpec(), split.schema, split.train.x, split.train.y, 0)
     scaler = StandardScaler().fit(fill_gaps(split.train.x, encoding.medians).astype(float))

@@ -20,6 +20,7 @@ from flowsieve.models.specs import NetworkSpec
 from flowsieve.runtime import INPUT, Runner
 
 MAX_CATEGORIES = 32
+FULL_BYTE = 255
 # Numbers that name something: port 22 is no nearer to port 21 than to port 443.
 _NAMING_FEATURES = re.compile(r"port$|win", re.IGNORECASE)
 # Far beyond any training row, and low enough that no layer overflows.
@@ -49,17 +50,25 @@ class Encoding:
         """The raw feature behind each output."""
         return np.concatenate([self.columns, self.indicator_columns])
 
-    def add_to(self, graph: Graph) -> str:
-        """Add the operators up to, but without, the centring."""
+    def add_to(self, graph: Graph, as_bytes: bool = False) -> str:
+        """Add the operators up to, but without, the centring.
+
+        Binned outputs lie between 0 and 1, so they can be given `as_bytes`, from 0 to 255.
+        """
         raw = add_gap_filling(graph, self.medians)
         # With one feature a row, gathering copies whole rows: twice as fast.
         value = graph.op("Transpose", add_signed_log(graph, raw) if self.signed_log else raw)
         value = graph.op("Sub", graph.op("Gather", value, self.columns), self.offsets[:, None])
-        value = graph.op("Clip", graph.op("Mul", value, self.scales[:, None]), *self.limits)
+        if as_bytes:
+            value = graph.op("QuantizeLinear", value, 1 / (self.scales * FULL_BYTE), axis=0)
+        else:
+            value = graph.op("Clip", graph.op("Mul", value, self.scales[:, None]), *self.limits)
         if len(self.indicator_columns):
             named = graph.op("Gather", graph.op("Transpose", raw), self.indicator_columns)
             is_equal = graph.op("Equal", named, self.indicator_values[:, None])
-            value = graph.op("Concat", value, graph.op("Cast", is_equal, to=1), axis=0)
+            ones = graph.op("Cast", is_equal, to=1)
+            ones = graph.op("QuantizeLinear", ones, 1 / FULL_BYTE) if as_bytes else ones
+            value = graph.op("Concat", value, ones, axis=0)
         return graph.op("Transpose", value)
 
     @cached_property

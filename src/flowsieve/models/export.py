@@ -12,11 +12,14 @@ import numpy as np
 
 from flowsieve.models.attention import SelfAttention
 from flowsieve.models.backend import keras
-from flowsieve.models.encodings import Encoding
+from flowsieve.models.encodings import FULL_BYTE, Encoding
 from flowsieve.models.graph import Graph
 from flowsieve.models.tokens import OwnTokens, Positions
 
 layers = keras.layers
+
+# Seven bits: with eight, older processors saturate their sums and give other results.
+_LARGEST_INT8_WEIGHT = 63
 
 
 @dataclass
@@ -64,6 +67,16 @@ def _array(weight: Any) -> np.ndarray:
 def _dense(layer: Any, x: _Value) -> _Value:
     x = x.then(_array(layer.kernel), _array(layer.bias))
     return x.op("Relu") if layer.activation is keras.activations.relu else x
+
+
+def _int8_dense(layer: Any, x: _Value) -> _Value:
+    """`x` is an encoding as bytes. All that is pending is its centring, which joins the bias."""
+    kernel = _array(layer.kernel)
+    scales = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / _LARGEST_INT8_WEIGHT
+    steps = np.round(kernel / scales).astype(np.int8)
+    product = _Value(x.graph, x.base).op("MatMulInteger", steps).op("Cast", to=1)
+    bias = x.bias @ (steps * scales) + _array(layer.bias)
+    return product.then(scales / FULL_BYTE, bias).op("Relu")
 
 
 def _batch_norm(layer: Any, x: _Value) -> _Value:
@@ -122,16 +135,18 @@ _WRITERS: dict[type, Callable[..., _Value]] = {
 }
 
 
-def export(encoding: Encoding, network: keras.Model) -> bytes:
+def export(encoding: Encoding, network: keras.Model, int8: bool = False) -> bytes:
     """Outputs: `logits`, and `hidden`, the input of the last layer."""
     graph = Graph(len(encoding.medians))
-    encoded = _Value(graph, encoding.add_to(graph))
+    encoded = _Value(graph, encoding.add_to(graph, as_bytes=int8))
     if encoding.centres is not None:
         encoded = encoded.then(np.ones(len(encoding.centres)), -encoding.centres.astype(float))
     values = {network.input.name: encoded}
     for layer in network.layers[1:]:
         inputs = [values[tensor.name] for tensor in keras.tree.flatten(layer.input)]
-        values[layer.output.name] = _WRITERS[type(layer)](layer, *inputs)
+        is_first = layer is network.layers[1]
+        write = _int8_dense if int8 and is_first else _WRITERS[type(layer)]
+        values[layer.output.name] = write(layer, *inputs)
     last = network.layers[-1]
     return graph.finish(
         logits=values[last.output.name].name(), hidden=values[last.input.name].name()

@@ -41,7 +41,8 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        if array.dtype != np.int8:
+            array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         new = numpy_helper.from_array(array)
         new.name = f"constant_{hashlib.sha256(new.SerializeToString()).hexdigest()[:16]}"
         self._constants[new.name] = new

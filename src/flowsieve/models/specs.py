@@ -56,6 +56,8 @@ class NetworkSpec(_Spec):
     resample: bool = False
     benign_blends: float = Field(0.0, ge=0, le=1)
     portable: bool = False
+    # Export the first layer in 8-bit integers.
+    int8: bool = False
     # Replaces the shared `training` section for this model.
     training: Training | None = None
 
@@ -63,6 +65,15 @@ class NetworkSpec(_Spec):
     def _tokens_have_a_width(self) -> Self:
         if self.tokens != "flow" and self.d_embedding is None:
             raise ValueError(f"tokens: {self.tokens} needs d_embedding")
+        return self
+
+    @model_validator(mode="after")
+    def _int8_has_bins_and_a_layer(self) -> Self:
+        starts_dense = self.d_embedding or (self.head and not self.n_blocks and not self.batch_norm)
+        if self.int8 and not (
+            self.encoding.endswith("_bins") and self.tokens == "flow" and starts_dense
+        ):
+            raise ValueError("int8 needs a binned encoding that feeds a dense layer, as in sieve")
         return self
 
 

@@ -96,7 +96,7 @@ def train_network(
         rng,
     )
     # Reported scores come from the exported graph, which is what people deploy.
-    onnx = export(encoding, network)
+    onnx = export(encoding, network, spec.int8)
     return Fitted(
         Runner(onnx, "logits"),
         counts,
