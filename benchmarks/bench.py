@@ -35,12 +35,15 @@ class Bench:
             raise FlowsieveError(f"{folder}: not found. Run `dvc repro register` first.")
         return folder.resolve()
 
+    def scratch_detector(self, name, outcome):
+        folder, budget = self.scratch / name, self.params.registry.false_alarm_budget
+        write_detector(name, outcome, self.split, budget, folder)
+        return folder
+
     @cached_property
     def int8_sieve(self):
-        outcome = run_experiment(changed(self.params.network("sieve"), int8=True), self.split)
-        folder, budget = self.scratch / "int8-sieve", self.params.registry.false_alarm_budget
-        write_detector("sieve", outcome, self.split, budget, folder)
-        return folder
+        spec = changed(self.params.network("sieve"), int8=True)
+        return self.scratch_detector("int8-sieve", run_experiment(spec, self.split))
 
     def labelled_flows(self, count, seed=0):
         rng, train = np.random.default_rng(seed), self.split.train

@@ -20,7 +20,6 @@ from flowsieve.evaluation.wording import plus_minus
 from flowsieve.models.specs import changed
 from flowsieve.models.trees import build_trees
 from flowsieve.studies import tables
-from flowsieve.training.deploy import write_detector
 from flowsieve.training.experiment import run_experiment
 
 MOST_FLOWS = 200_000
@@ -56,9 +55,7 @@ def scorer(bench, name, outcome, flows):
     if outcome.onnx is None:
         trees = bench.fitted(build_trees(outcome.record.spec, outcome.record.about.seed))
         return partial(trees.predict_proba, flows.to_numpy())
-    folder, budget = bench.scratch / name, bench.params.registry.false_alarm_budget
-    write_detector(name, outcome, bench.split, budget, folder)
-    return partial(Detector.load(folder).score, flows)
+    return partial(Detector.load(bench.scratch_detector(name, outcome)).score, flows)
 
 
 def validation_f1(outcome, budget):

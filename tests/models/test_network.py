@@ -83,9 +83,8 @@ KINDS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "changes"), KINDS)
-def test_onnx_agrees_with_keras(name, changes, params, split):
-    spec, rng = changed(params.network(name), **changes), np.random.default_rng(0)
+def random_model(spec, split):
+    rng = np.random.default_rng(0)
     encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
     keras.utils.set_random_seed(0)
     network = build_network(spec, [FEATURES[at] for at in encoding.sources], 12)
@@ -93,7 +92,12 @@ def test_onnx_agrees_with_keras(name, changes, params, split):
     network.set_weights(
         [weight + rng.uniform(-0.1, 0.1, weight.shape) for weight in network.get_weights()]
     )
+    return encoding, network
 
+
+@pytest.mark.parametrize(("name", "changes"), KINDS)
+def test_onnx_agrees_with_keras(name, changes, params, split):
+    encoding, network = random_model(changed(params.network(name), **changes), split)
     x = split.test.x.copy()
     x[:3, 5] = np.nan, np.inf, -np.inf
     expected = softmax(network(encoding.apply(x)).numpy(), axis=1)
@@ -104,14 +108,7 @@ def test_onnx_agrees_with_keras(name, changes, params, split):
 
 @pytest.mark.parametrize("changes", [{}, {"common_values": 0, "d_embedding": 16, "n_blocks": 1}])
 def test_int8_stays_near_keras_and_ignores_the_batch(changes, params, split):
-    spec, rng = changed(params.network("sieve"), int8=True, **changes), np.random.default_rng(0)
-    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
-    keras.utils.set_random_seed(0)
-    network = build_network(spec, [FEATURES[at] for at in encoding.sources], 12)
-    network.set_weights(
-        [weight + rng.uniform(-0.1, 0.1, weight.shape) for weight in network.get_weights()]
-    )
-
+    encoding, network = random_model(changed(params.network("sieve"), int8=True, **changes), split)
     x = split.test.x.copy()
     x[:5, 5] = np.nan, np.inf, -np.inf, 3e38, -3e38
     graph = export(encoding, network, int8=True)

@@ -108,8 +108,7 @@ def fit_encoding(spec: NetworkSpec, schema: Schema, x: Floats, y: Indices, seed:
     raw = fill_gaps(x, medians)
     values = (raw if spec.encoding == "standard" else signed_log(raw))[:, numeric]
 
-    is_binned = spec.encoding.endswith("_bins")
-    if is_binned:
+    if spec.is_binned:
         edges = bin_edges(spec, values, y, seed) if numeric else []
         columns = np.repeat(numeric, [len(own) - 1 for own in edges])
         offsets = np.array([edge for own in edges for edge in own[:-1]])
@@ -135,8 +134,10 @@ def fit_encoding(spec: NetworkSpec, schema: Schema, x: Floats, y: Indices, seed:
         columns.astype(np.int64),
         offsets.astype(np.float32),
         (1 / np.where(widths > 1e-12, widths, 1)).astype(np.float32),
-        (0.0, 1.0) if is_binned else (-_FARTHEST_DEVIATION, _FARTHEST_DEVIATION),
+        (0.0, 1.0) if spec.is_binned else (-_FARTHEST_DEVIATION, _FARTHEST_DEVIATION),
         np.array([at for at, _ in indicators], np.int64),
         np.array([value for _, value in indicators], np.float32),
     )
-    return replace(encoding, centres=encoding.apply(x).mean(axis=0)) if is_binned else encoding
+    if spec.is_binned:
+        return replace(encoding, centres=encoding.apply(x).mean(axis=0))
+    return encoding

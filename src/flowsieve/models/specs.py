@@ -61,6 +61,10 @@ class NetworkSpec(_Spec):
     # Replaces the shared `training` section for this model.
     training: Training | None = None
 
+    @property
+    def is_binned(self) -> bool:
+        return self.encoding.endswith("_bins")
+
     @model_validator(mode="after")
     def _tokens_have_a_width(self) -> Self:
         if self.tokens != "flow" and self.d_embedding is None:
@@ -70,9 +74,7 @@ class NetworkSpec(_Spec):
     @model_validator(mode="after")
     def _int8_has_bins_and_a_layer(self) -> Self:
         starts_dense = self.d_embedding or (self.head and not self.n_blocks and not self.batch_norm)
-        if self.int8 and not (
-            self.encoding.endswith("_bins") and self.tokens == "flow" and starts_dense
-        ):
+        if self.int8 and not (self.is_binned and self.tokens == "flow" and starts_dense):
             raise ValueError("int8 needs a binned encoding that feeds a dense layer, as in sieve")
         return self
 
