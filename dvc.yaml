@@ -361,6 +361,16 @@ stages:
       - src/flowsieve/training/step.py
       - src/flowsieve/training/weights.py
 
+  cross_fit:
+    foreach: ${registry.candidates}
+    do:
+      cmd: python src/stage.py cross_fit ${item}
+      params: [seeds]
+      outs: ["runs/_folds/${item}"]
+      deps:
+        - data/sampled/main
+        - runs/${item}
+
   calibrate:
     foreach: ${registry.candidates}
     do:
@@ -370,6 +380,7 @@ stages:
       deps:
         - data/sampled/main
         - runs/${item}
+        - runs/_folds/${item}
         - src/stage.py
         - src/flowsieve/console.py
         - src/flowsieve/errors.py

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from flowsieve import console
 
-SPEED = ("scoring", "large_files", "training", "serving", "searching")
-STUDIES = ("frontier", "novelty", "adaptation")
+SPEED = ("scoring", "large_files", "training", "serving", "searching", "adapting")
+STUDIES = ("frontier", "novelty", "adaptation", "thresholds")
 OFFICIAL_FLOWS = 2_830_743
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from flowsieve import console, paths
-from flowsieve.datasets.additions import Additions, joint_split, read_additions
+from flowsieve.datasets.additions import Additions, joint_split, read_flows
 from flowsieve.evaluation import charts
 from flowsieve.evaluation.confusion import confusion, per_class, summary
 from flowsieve.evaluation.scores import Scores
@@ -40,9 +40,10 @@ def run(bench):
     seed, budget = project.about.seed, bench.params.registry.false_alarm_budget
     [base] = load_outcomes(paths.RUNS / "sieve", [seed])
     tables = Reader(project.schema).open_all(files)[1]
-    own = read_additions(
+    flows = read_flows(
         tables, project.about.classes, exporters.named(project.about.source.exporter), False
     )
+    own = flows.drawn(np.arange(len(flows.y)), seed)
     rng, n_classes, old = (
         np.random.default_rng(seed),
         len(own.classes),

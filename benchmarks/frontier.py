@@ -15,7 +15,7 @@ from flowsieve import Detector, console, paths
 from flowsieve.datasets.split import read_split
 from flowsieve.evaluation import charts
 from flowsieve.evaluation.intervals import over_seeds
-from flowsieve.evaluation.metrics import selection_f1
+from flowsieve.evaluation.metrics import figures
 from flowsieve.evaluation.wording import plus_minus
 from flowsieve.models.specs import changed
 from flowsieve.models.trees import build_trees
@@ -60,7 +60,7 @@ def scorer(bench, name, outcome, flows):
 
 def validation_f1(outcome, budget):
     scores = outcome.scores["validation"]
-    return selection_f1(scores, outcome.calibration(budget).verdicts(scores))
+    return figures(scores, outcome.calibration(budget).verdicts(scores))["macro_f1"]
 
 
 def draw(rates, figures, trees, caption):

@@ -132,6 +132,18 @@ def once(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def empty_database(once):
+    """MLflow takes seconds to make its tables."""
+
+    def build(folder):
+        from mlflow import MlflowClient
+
+        MlflowClient(f"sqlite:///{folder}/mlflow.db").search_registered_models()
+
+    return once("database", build) / "mlflow.db"
+
+
+@pytest.fixture(scope="session")
 def blank_project(once):
     """What `flowsieve init` writes when it comes from a wheel, with small settings."""
 

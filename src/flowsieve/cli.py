@@ -148,6 +148,9 @@ def drift(
 def adapt(
     files: Files,
     benign: Annotated[bool, Option("--benign", help="Take every flow as harmless.")] = False,
+    trust_benign: Annotated[
+        bool, Option("--trust-benign", help="Also learn benign flows that look like an attack.")
+    ] = False,
     exporter: Exporter = None,
 ) -> None:
     """Fine-tune the champion on your flows, and register the result through the promotion gate."""
@@ -155,7 +158,14 @@ def adapt(
     from flowsieve.studies.adapt import adapt_champion
 
     files = [file if str(file) == "-" else file.resolve() for file in files]
-    adapt_champion(enter_project(), registered_name(), files, benign, exporter)
+    adapt_champion(
+        enter_project(),
+        registered_name(),
+        files,
+        exporter,
+        all_benign=benign,
+        trust_benign=trust_benign,
+    )
 
 
 @app.command()

@@ -10,10 +10,14 @@ MAIN_SAMPLE = Path("data/sampled/main")
 RESIZED_SAMPLE = Path("data/sampled/resized")
 RUNS = Path("runs")
 DETECTORS = RUNS / "detectors"
+# No model's name can start like this.
+FOLDS = RUNS / "_folds"
 REPORTS = Path("reports")
 REGISTERED = REPORTS / "registered.json"
 # Finished runs of the studies that are no DVC stage, kept so that they resume.
 STUDIES = Path("studies")
+# The last adapted detector, so that its training is not lost if the registry is away.
+ADAPTED = REPORTS / "adapted"
 
 
 def project_folder() -> Path:

@@ -1,17 +1,14 @@
 import math
-from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import softmax
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from flowsieve.evaluation.calibration import calibrate, fit_threshold
 from flowsieve.evaluation.confusion import per_class
 from flowsieve.evaluation.intervals import over_rows, over_seeds, share
-from flowsieve.evaluation.metrics import areas, figures, rank_key, selection_f1
+from flowsieve.evaluation.metrics import areas, figures, lost_classes, rank_key
 from flowsieve.evaluation.scores import Scores
 from flowsieve.evaluation.verdicts import decide
 
@@ -59,39 +56,23 @@ def test_an_attack_under_another_attacks_name_counts_as_flagged():
     assert figures(Scores(np.array([0, 1, 1, 2]), sure_of([0, 2, 0, 2])))["detection_rate"] == 2 / 3
 
 
-def test_choosing_ignores_tiny_classes_and_breaks_ties_by_log_loss():
-    y = np.repeat([0, 1, 2], [5, 5, 4])
-    assert selection_f1(Scores(y, sure_of(np.repeat([0, 1, 3], [5, 5, 4]), 4))) == 1
+def test_ties_are_broken_by_log_loss():
     assert rank_key(0.9, 5) > rank_key(0.8, 0.1) > rank_key(0.8, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_lost"),
+    [(1, 0, False), (2, 0, True), (12, 9, False), (12, 8, True), (1000, 890, False),
+     (1000, 880, True), (0, 0, False), (10, 50, False)],
+)  # fmt: skip
+def test_a_class_is_lost_when_clearly_over_a_tenth_of_it_goes(before, after, is_lost):
+    y, flagged = np.repeat([0, 1], 1000), np.tile(np.arange(1000), 2)
+    lost = lost_classes(y, flagged < before, flagged < after, ["BENIGN", "Bot"])
+    assert lost == [("Bot", before, after)] * is_lost
 
 
 def test_an_alarm_gets_its_likeliest_attack_class_even_if_benign_is_likelier():
     assert decide(np.array([[0.6, 0.1, 0.3], [0.8, 0.1, 0.1]]), 0.3).tolist() == [2, 0]
-
-
-def test_calibration_recovers_the_true_probabilities():
-    rng = np.random.default_rng(0)
-    true_logits = rng.normal(size=(20_000, 3)) * 2 + [3, 0, -1]
-    y = (softmax(true_logits, axis=1).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
-    weights = [0.4, 4.0, 10.0]
-    biased = Scores(y, (2 * (true_logits + np.log(weights))).astype(np.float32))
-    calibrated = calibrate(biased, weights, np.ones(3), 0.01).apply(biased).probabilities
-    assert np.abs(calibrated - softmax(true_logits, axis=1)).max() < 0.04
-
-
-@pytest.mark.parametrize("budget", [0.001, 0.01])
-def test_the_threshold_keeps_new_benign_flows_near_the_budget(budget):
-    rng = np.random.default_rng(0)
-    logistic = [1 / (1 + np.exp(-rng.normal(-4, 2, 6000))) for _ in range(201)]
-    rates = [(new > fit_threshold(old, budget)[0]).mean() for old, new in pairwise(logistic)]
-    assert 0.8 * budget < np.mean(rates) < 1.05 * budget
-
-
-def test_too_few_benign_rows_are_said_to_be_so():
-    threshold, note = fit_threshold(np.r_[np.zeros(1000), 0.99], 0.001)
-    assert threshold == 0.5
-    assert "1,001 benign validation rows are too few" in note
-    assert 0.9 < fit_threshold(np.r_[np.zeros(1000), [0.9] * 20], 0.001)[0] < 0.91
 
 
 def test_intervals():

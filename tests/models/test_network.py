@@ -3,14 +3,16 @@ import pytest
 from scipy.special import softmax
 from sklearn.preprocessing import StandardScaler
 
+from flowsieve.errors import FlowsieveError
 from flowsieve.flows.columns import AT, FEATURES
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import fit_encoding
 from flowsieve.models.export import export
 from flowsieve.models.gaps import fill_gaps
 from flowsieve.models.network import attend, build_network
-from flowsieve.models.specs import NetworkSpec, changed
+from flowsieve.models.specs import NetworkSpec, Training, changed
 from flowsieve.runtime import Runner
+from flowsieve.training.experiment import run_experiment
 
 
 @pytest.mark.parametrize(("width", "n_heads"), [(78, 4), (128, 8)])
@@ -153,3 +155,23 @@ def test_bins_are_ramps_that_skip_constant_and_hidden_columns(kind, split):
     np.testing.assert_allclose(ramps[[0, -1]].mean(axis=1), [0, 1], atol=1e-6)
     assert (np.diff(ramps, axis=0) >= 0).all()
     assert (np.diff(ramps, axis=1) <= 1e-6).all()
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (lambda: keras.layers.Dense(8, "softsign"), "activation softsign"),
+        (keras.layers.UnitNormalization, "UnitNormalization"),
+    ],
+)
+def test_what_cannot_be_exported_is_an_error(layer, message, split):
+    encoding, _ = random_model(NetworkSpec(), split)
+    inputs = keras.Input((len(encoding.sources),))
+    with pytest.raises(FlowsieveError, match=f"cannot export .*{message}"):
+        export(encoding, keras.Model(inputs, keras.layers.Dense(12)(layer()(inputs))))
+
+
+def test_a_run_whose_graph_differs_from_its_network_fails(split, monkeypatch):
+    monkeypatch.setattr("flowsieve.models.export._activated", lambda layer, x: x)
+    with pytest.raises(FlowsieveError, match="differs from the trained network"):
+        run_experiment(NetworkSpec(training=Training(epochs=1)), split)

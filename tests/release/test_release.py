@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shutil
 import sys
 import tarfile
 from pathlib import Path
@@ -139,3 +141,11 @@ def test_a_new_search_keeps_the_stored_study_and_its_trials(stored):
     assert len(optuna.get_all_study_names(storage)) == 2
     assert len(optuna.load_study(study_name=name, storage=storage).trials) == len(files) == 2
     assert files < set(trials.rglob("*.npz"))
+
+
+def test_restore_never_reports_success_with_a_champion_that_cannot_load(stored):
+    shutil.rmtree(stored / "mlruns")
+    said = run("flowsieve", "restore", cwd=stored, check=False).said
+    assert re.search("the champion, version 2, .* flowsieve promote 1", said)
+    run("flowsieve", "promote", "1", cwd=stored)
+    assert_released_scores(table(run("flowsieve", "score", "flows.csv", cwd=stored).stdout), stored)

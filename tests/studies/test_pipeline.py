@@ -227,3 +227,11 @@ def test_notebooks_run(name, project):
 
 def test_init_refuses_a_folder_that_is_in_use(project):
     assert "is not empty" in run("flowsieve", "init", project, check=False).said
+
+
+def test_an_experiment_never_changes_what_is_deployed(project):
+    change = ("-S", "registry.false_alarm_budget=0.0011", "-S", "registry.candidates=[sieve]")
+    said = run("dvc", "exp", "run", *change, "register", cwd=project).said
+    assert "version 2 (no alias): a DVC experiment" in said
+    said = run("dvc", "repro", "--force", "--single-item", "register", cwd=project).said
+    assert "version 2 (champion): replaces version 1" in said

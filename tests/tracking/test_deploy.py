@@ -167,3 +167,22 @@ def test_adapt_learns_a_new_class_and_keeps_the_old_ones(project, all_flows):
     assert (
         adapted.score(all_flows[all_flows["Label"] == "PortScan"])["verdict"] == "PortScan"
     ).mean() > 0.8
+
+
+def test_attacks_in_a_baseline_are_left_out_or_else_stopped_by_the_gate(project):
+    own = simulate(6000, seed=6)
+    scans = own[own["Label"] == "PortScan"]
+    baseline = pd.concat([own[own["Label"] == "BENIGN"][:800], scans[:300]])
+    baseline.drop(columns="Label").to_csv(project / "baseline.csv", index=False)
+
+    def recall():
+        scored = Detector.load(project / "reports/adapted").score(scans[300:])
+        return (scored["verdict"] == "PortScan").mean()
+
+    said = run("flowsieve", "adapt", "baseline.csv", "--benign", "--trust-benign", cwd=project).said
+    assert recall() < 0.5
+    assert re.search(r"\(challenger\): does not replace version 1: it loses .*PortScan", said)
+
+    said = run("flowsieve", "adapt", "baseline.csv", "--benign", cwd=project).said
+    assert re.search(r"left out:.*PortScan +from 203.0.113.7 +300\n", said, re.DOTALL)
+    assert recall() > 0.9

@@ -7,7 +7,7 @@ import pytest
 from flowsieve.detector.engine import Engine
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.flows.schemas import CICFLOWMETER, NSL_KDD, Schema
-from flowsieve.tracking.gate import judge
+from flowsieve.tracking.gate import Exam, judge
 from flowsieve.tracking.registry import registry_name
 
 
@@ -20,14 +20,9 @@ def contest(detector_folder, split, tmp_path):
         (folder / "detector.json").write_text(json.dumps(manifest))
         return Engine(folder)
 
-    def call(new, old, trained_on=split.train.x):
-        return judge(
-            variant("new", **new),
-            variant("old", **old),
-            split.validation,
-            split.about,
-            fingerprints(trained_on),
-        )
+    def call(new, old, trained_on=split.train.x, rows=split.validation, attacks=split.train):
+        exam = Exam(split.about, rows, [attacks[attacks.y > 0]])
+        return judge(variant("new", **new), variant("old", **old), exam, fingerprints(trained_on))
 
     return call
 
@@ -48,11 +43,24 @@ def test_who_wins(new, old, wins, contest):
 
 
 def test_rows_that_either_model_trained_on_do_not_count(contest, split):
-    wins, reason = contest(
-        {}, {"threshold": 0}, np.concatenate([split.train.x, split.validation.x])
-    )
+    wins, reason = contest({}, {}, np.concatenate([split.train.x, split.validation.x]))
     assert not wins
     assert "only 0 of 120" in reason
+
+
+def test_a_blind_candidate_loses_although_the_users_rows_are_all_benign(contest, split):
+    benign = split.validation[split.validation.y == 0]
+    wins, reason = contest({"threshold": 1}, {}, rows=benign)
+    assert not wins
+    assert reason.startswith("it loses DoS Hulk (flagged flows fall from 9")
+
+
+def test_a_class_without_any_flow_to_try_is_named(contest, split):
+    bot = split.about.classes.index("Bot")
+    rows, attacks = (part[part.y != bot] for part in (split.validation, split.train))
+    wins, reason = contest({}, {}, rows=rows, attacks=attacks)
+    assert not wins
+    assert reason.startswith("no flow of Bot is at hand")
 
 
 def test_each_feature_set_has_its_own_name():

@@ -15,6 +15,7 @@ from flowsieve.models.specs import NetworkSpec, Training, changed
 from flowsieve.params import Sample, SplitSettings
 from flowsieve.training.deploy import write_detector
 from flowsieve.training.experiment import run_experiment
+from flowsieve.training.folds import cross_fit
 from flowsieve.training.metering import vary_metering
 from flowsieve.training.outcome import Outcome
 from flowsieve.training.weights import class_weights
@@ -82,3 +83,14 @@ def test_varied_metering_takes_padding_off_some_scans_and_leaves_its_input_alone
     varied = vary_metering(scans, np.random.default_rng(0))
     np.testing.assert_array_equal(scans, before)
     assert set(varied[:, AT["Bwd Packet Length Max"]]) == {0, 6}
+
+
+def test_cross_fitting_scores_each_row_with_a_model_that_saw_neither_it_nor_a_twin(params, split):
+    # A forest learns random labels by heart, so any leak would show as skill.
+    y = np.random.default_rng(0).integers(2, size=300)
+    twice = Rows(split.train.x[:300], y) + Rows(split.train.x[:300], y)
+    spec = changed(params.spec("forest"), n_trees=10)
+    assert figures(cross_fit(spec, replace(split, train=twice)))["accuracy"] < 0.6
+    honest = cross_fit(spec, split)
+    assert figures(honest)["accuracy"] > 0.9
+    assert honest.counts.all()

@@ -1,15 +1,19 @@
 """A user's own flows, joined to the project's training rows for fine-tuning."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from flowsieve import console
-from flowsieve.datasets.partition import TEST, TRAIN, VALIDATION, draw, partition
+from flowsieve.datasets.baseline import PLACES
+from flowsieve.datasets.partition import TEST, TRAIN, VALIDATION, Indices, draw, partition
 from flowsieve.datasets.raw import MAX_CLASSES
 from flowsieve.datasets.split import Rows, Split
-from flowsieve.errors import FlowsieveError, some
+from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.flows import exporters
 from flowsieve.flows.convert import convert
 from flowsieve.flows.fingerprints import fingerprints
@@ -18,6 +22,8 @@ from flowsieve.flows.labels import label_key
 from flowsieve.flows.table import FlowTable
 
 MIN_FLOWS, MAX_FLOWS = 50, 2_000_000
+# More would drown the replayed rows, and take gigabytes once encoded.
+MAX_DRAWN = 100_000
 _CALIBRATION_SHARE, _GATE_SHARE = 0.1, 0.2
 _MAX_REPLAYED = 50_000
 # The user's rows are repeated until they weigh this much beside the replayed ones.
@@ -31,14 +37,49 @@ class Additions:
     classes: list[str]
 
 
-def read_additions(
+@dataclass(frozen=True)
+class Flows:
+    """All of a user's flows. They stay in the pieces that they were read in, as they may be many."""
+
+    pieces: list[NDArray[np.float32]]
+    y: NDArray[np.int64]
+    classes: list[str]
+    places: dict[str, pa.Array]
+
+    def take(self, rows: Indices) -> NDArray[np.float32]:
+        """The features of these sorted rows."""
+        starts = np.cumsum([0, *map(len, self.pieces)])
+        within = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        return np.concatenate(
+            [
+                piece[own - start]
+                for piece, own, start in zip(self.pieces, within, starts, strict=False)
+            ]
+        )
+
+    def drawn(self, rows: Indices, seed: int) -> Additions:
+        """At most MAX_DRAWN of these rows. The largest classes give way, so rare ones stay whole."""
+        rng, counts = np.random.default_rng(seed), np.bincount(self.y[rows])
+        most = bisect(range(1, len(rows) + 1), MAX_DRAWN, key=lambda n: np.minimum(counts, n).sum())
+        each = [rng.permutation(rows[self.y[rows] == label])[:most] for label in range(len(counts))]
+        kept = np.sort(np.concatenate([rows[:0], *each]))
+        if len(kept) < MIN_FLOWS:
+            raise FlowsieveError(
+                f"{len(kept)} flows are too few to adapt on and to judge the result; "
+                f"it takes {MIN_FLOWS}."
+            )
+        return Additions(Rows(self.take(kept), self.y[kept]), self.classes)
+
+
+def read_flows(
     tables: Iterable[FlowTable],
     classes: list[str],
     exporter: exporters.Exporter | None,
     all_benign: bool,
-) -> Additions:
+) -> Flows:
     at = {label_key(name): position for position, name in enumerate(classes)}
     classes, pieces, total = list(classes), [], 0
+    places: dict[str, list[pa.Array]] = {role: [] for role in PLACES}
 
     def position(label: str | None) -> int:
         if label is None:
@@ -64,9 +105,11 @@ def read_additions(
                     NEGATIVE_DURATION: int((is_negative & (y >= 0)).sum()),
                 }
             )
-            pieces.append(
-                Rows(convert(batch.features, table.exporter, exporter), y)[(y >= 0) & ~is_negative]
-            )
+            is_kept = (y >= 0) & ~is_negative
+            pieces.append(Rows(convert(batch.features, table.exporter, exporter), y)[is_kept])
+            for role, columns in places.items():
+                column = batch.identifiers.get(role, pa.nulls(len(batch)))
+                columns.append(column.filter(is_kept).cast(pa.string()))
             total += len(pieces[-1])
             if total > MAX_FLOWS or len(classes) > MAX_CLASSES:
                 raise FlowsieveError(
@@ -81,12 +124,13 @@ def read_additions(
             )
         for reason, count in (+table.set_aside).items():
             console.say(f"{table.name}: set aside {count:,} ({reason}).")
-    if total < MIN_FLOWS:
-        raise FlowsieveError(
-            f"{total} flows are too few to adapt on and to judge the result; it takes {MIN_FLOWS}."
-        )
-    return Additions(
-        Rows(np.concatenate([p.x for p in pieces]), np.concatenate([p.y for p in pieces])), classes
+    if not pieces:
+        raise NoFlows("no flows to adapt on.")
+    return Flows(
+        [piece.x for piece in pieces],
+        np.concatenate([piece.y for piece in pieces]),
+        classes,
+        {role: pa.concat_arrays(columns) for role, columns in places.items()},
     )
 
 

@@ -1,6 +1,7 @@
-"""Turn a model's scores into honest probabilities and an alarm threshold, on validation rows."""
+"""Turn a model's scores into honest probabilities and an alarm threshold, on held-out rows."""
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,11 +11,13 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from scipy.stats import binom
 
-from flowsieve.evaluation.metrics import log_loss
+from flowsieve.errors import some
+from flowsieve.evaluation.metrics import Loss, log_loss, lost_classes
 from flowsieve.evaluation.scores import Scores
 from flowsieve.evaluation.verdicts import attack_probability, decide
 
 _TEMPERATURES = (0.25, 8.0)
+_NEUTRAL = 0.5
 # In log-odds: keeps the threshold clear of float32 rounding in a benign flow's score.
 _MARGIN = 0.01
 _SUREST = 1e-6
@@ -27,9 +30,11 @@ class Calibration:
     temperature: float
     # Added to the logits: takes the class weights out and moves to the true class shares.
     offsets: NDArray[np.float64]
-    threshold: float = 0.5
+    threshold: float = _NEUTRAL
     # Says why the threshold does not follow from the budget, if it does not.
     note: str | None = None
+    # The classes that meeting the budget would lose, where the threshold keeps them instead.
+    at_stake: tuple[str, ...] = ()
 
     def apply(self, scores: Scores) -> Scores:
         logits = scores.logits / self.temperature + self.offsets
@@ -39,11 +44,8 @@ class Calibration:
         return decide(self.apply(scores).probabilities, self.threshold)
 
 
-def calibrate(
-    validation: Scores,
-    class_weights: Sequence[float],
-    prior_shift: NDArray[np.float64],
-    budget: float,
+def fit_probabilities(
+    evidence: Scores, class_weights: Sequence[float], prior_shift: NDArray[np.float64]
 ) -> Calibration:
     """`prior_shift` is each class's true count over its training count.
 
@@ -57,37 +59,62 @@ def calibrate(
         return Calibration(float(temperature), offsets - offsets[0])
 
     best = minimize(
-        lambda values: log_loss(candidate(values).apply(validation)),
+        lambda values: log_loss(candidate(values).apply(evidence)),
         x0=[1.0, 1.0],
         method="Nelder-Mead",
         bounds=[_TEMPERATURES, (0, 1.5)],
         options={"xatol": 0.01},
     )
-    scaled = candidate(best.x)
-    scores = attack_probability(scaled.apply(validation).probabilities)
-    threshold, note = fit_threshold(scores[validation.y == 0], budget)
-    return replace(scaled, threshold=threshold, note=note)
+    return candidate(best.x)
 
 
-def fit_threshold(benign: NDArray[np.floating], budget: float) -> tuple[float, str | None]:
-    """The lowest threshold at which new benign flows are expected to stay within the budget.
+def fit_threshold(
+    scaled: Calibration, validation: Scores, evidence: Scores, classes: Sequence[str], budget: float
+) -> Calibration:
+    """Meet the budget, but never by losing a class. `evidence` includes the validation rows."""
+    scores = attack_probability(scaled.apply(evidence).probabilities)
+    benign = attack_probability(scaled.apply(validation).probabilities)[validation.y == 0]
+    needed, note = math.ceil(_MIN_ALARMS_TO_FIT / budget), None
+    if len(benign) >= needed:
+        # A new flow exceeds the k-th highest of n scores with probability k / (n + 1).
+        wanted = _above_all_but(benign, math.floor(budget * (len(benign) + 1) + 1e-9) - 1)
+    else:
+        note = (
+            f"{len(benign):,} benign validation rows are too few to assure a false-alarm budget "
+            f"of {budget * 100:g} % (that takes {needed:,})."
+        )
+        benign = scores[evidence.y == 0]
+        wanted = max(_above_all_but(benign, _by_chance(len(benign), budget)), _NEUTRAL)
+        note += f" On {len(benign):,} held-out benign rows it is not clearly exceeded."
 
-    A new flow exceeds the k-th highest of n scores with probability k / (n + 1).
-    """
-    count, highest_first = len(benign), np.sort(benign)[::-1]
+    def losses(threshold: float) -> list[Loss]:
+        return lost_classes(evidence.y, scores > _NEUTRAL, scores > threshold, classes)
 
-    def just_above(rank: int) -> float:
-        return float(expit(logit(np.clip(highest_first[rank - 1], _SUREST, 1 - _SUREST)) + _MARGIN))
+    if not (lost := losses(wanted)):
+        return replace(scaled, threshold=wanted, note=note)
 
-    needed = math.ceil(_MIN_ALARMS_TO_FIT / budget)
-    if count >= needed:
-        return just_above(math.floor(budget * (count + 1) + 1e-9)), None
-
-    # One or two benign flows that look like a scan must not blind the detector to all scans.
-    is_over_budget = np.count_nonzero(benign > 0.5) > binom.ppf(0.95, count, budget)
-    threshold = just_above(math.floor(budget * count) + 1) if is_over_budget else 0.5
-    how = "was raised because 0.5 clearly exceeds it" if is_over_budget else "stays at 0.5"
-    return threshold, (
-        f"{count:,} benign validation rows are too few to fit a false-alarm budget of "
-        f"{budget * 100:g} % (that takes {needed:,}). The threshold {how}, and the budget is not assured."
+    # Only a step over a benign score buys anything, so no recall is given up for nothing.
+    steps = [_NEUTRAL, *np.unique(_just_above(benign[benign > _NEUTRAL])).tolist()]
+    threshold = steps[bisect(steps, False, key=lambda step: bool(losses(step))) - 1]
+    alarms = int(np.count_nonzero(benign > threshold))
+    note = (
+        f"meeting the false-alarm budget of {budget * 100:g} % would lose "
+        f"{some([str(loss) for loss in lost])}. The threshold stays at {threshold:.3g}, which "
+        f"flags {alarms:,} of {len(benign):,} held-out benign rows ({alarms / len(benign):.2%})."
     )
+    is_conflict = alarms > _by_chance(len(benign), budget)
+    at_stake = tuple(loss.label for loss in lost) if is_conflict else ()
+    return replace(scaled, threshold=threshold, note=note, at_stake=at_stake)
+
+
+def _by_chance(count: int, budget: float) -> int:
+    """The most false alarms among `count` benign rows that do not clearly exceed the budget."""
+    return int(binom.ppf(0.95, count, budget))
+
+
+def _above_all_but(benign: NDArray[np.floating], alarms: int) -> float:
+    return float(_just_above(np.sort(benign)[-alarms - 1])) if alarms < len(benign) else 0.0
+
+
+def _just_above(scores: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.asarray(expit(logit(np.clip(scores, _SUREST, 1 - _SUREST)) + _MARGIN))

@@ -1,14 +1,18 @@
-"""The figures that runs report, and the one that chooses between models."""
+"""The figures that runs report, and those that choose between models."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
+from scipy.stats import binom
 from sklearn.metrics import auc, roc_curve
 
-from flowsieve.evaluation.confusion import Labels, per_class, reweighted, summary
+from flowsieve.evaluation.confusion import Labels, reweighted, summary
 from flowsieve.evaluation.scores import Scores
 
-MIN_ROWS_TO_CHOOSE = 5
+_BEARABLE_LOSS = 0.1
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
@@ -21,11 +25,28 @@ def log_loss(scores: Scores) -> float:
     return float(np.average(losses, weights=scores.row_weights))
 
 
-def selection_f1(scores: Scores, verdicts: Labels | None = None) -> float:
-    """Macro-F1 over the classes with enough rows to judge, or over all if none has."""
-    f1 = per_class(reweighted(scores.confusion(verdicts), scores.priors))["f1"]
-    has_enough = scores.counts >= MIN_ROWS_TO_CHOOSE
-    return float(f1[has_enough if has_enough.any() else scores.counts > 0].mean())
+class Loss(NamedTuple):
+    label: str
+    before: int
+    after: int
+
+    def __str__(self) -> str:
+        return f"{self.label} (flagged flows fall from {self.before:,} to {self.after:,})"
+
+
+def lost_classes(
+    y: Labels, before: NDArray[np.bool_], after: NDArray[np.bool_], classes: Sequence[str]
+) -> list[Loss]:
+    """The attack classes whose flagged flows fall by more than a tenth, and not by chance."""
+    old, new = (
+        np.bincount(y[is_flagged], minlength=len(classes)) for is_flagged in (before, after)
+    )
+    is_lost = old - new > binom.ppf(0.95, old, _BEARABLE_LOSS)
+    return [
+        Loss(name, int(old[at]), int(new[at]))
+        for at, name in enumerate(classes)
+        if at and is_lost[at]
+    ]
 
 
 def rank_key(macro_f1: float, loss: float) -> tuple[float, float]:

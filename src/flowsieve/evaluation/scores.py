@@ -19,6 +19,10 @@ class Scores:
     def __getitem__(self, rows: NDArray[np.int64] | slice) -> "Scores":
         return Scores(self.y[rows], self.logits[rows], self.priors)
 
+    def __add__(self, other: "Scores") -> "Scores":
+        y, logits = np.concatenate([self.y, other.y]), np.concatenate([self.logits, other.logits])
+        return Scores(y, logits, self.priors)
+
     @property
     def n_classes(self) -> int:
         return int(self.logits.shape[1])

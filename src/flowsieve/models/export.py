@@ -9,17 +9,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
+from flowsieve.errors import FlowsieveError
 from flowsieve.models.attention import SelfAttention
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import FULL_BYTE, Encoding
 from flowsieve.models.graph import Graph
 from flowsieve.models.tokens import OwnTokens, Positions
+from flowsieve.runtime import Floats
 
 layers = keras.layers
 
 # Seven bits: with eight, older processors saturate their sums and give other results.
 _LARGEST_INT8_WEIGHT = 63
+# In probability, as a mean over rows. Rounding alone stays a hundred times below the first.
+_TOLERANCE, _INT8_TOLERANCE = 1e-4, 0.02
+_ROWS_CHECKED = 512
 
 
 @dataclass
@@ -64,9 +70,18 @@ def _array(weight: Any) -> np.ndarray:
     return np.asarray(weight.numpy(), np.float64)
 
 
+def _activated(layer: Any, x: _Value) -> _Value:
+    if layer.activation is keras.activations.linear:
+        return x
+    if layer.activation is not keras.activations.relu:
+        raise FlowsieveError(
+            f"cannot export the activation {layer.activation.__name__} of the layer {layer.name}."
+        )
+    return x.op("Relu")
+
+
 def _dense(layer: Any, x: _Value) -> _Value:
-    x = x.then(_array(layer.kernel), _array(layer.bias))
-    return x.op("Relu") if layer.activation is keras.activations.relu else x
+    return _activated(layer, x.then(_array(layer.kernel), _array(layer.bias)))
 
 
 def _int8_dense(layer: Any, x: _Value) -> _Value:
@@ -76,7 +91,7 @@ def _int8_dense(layer: Any, x: _Value) -> _Value:
     steps = np.round(kernel / scales).astype(np.int8)
     product = _Value(x.graph, x.base).op("MatMulInteger", steps).op("Cast", to=1)
     bias = x.bias @ (steps * scales) + _array(layer.bias)
-    return product.then(scales / FULL_BYTE, bias).op("Relu")
+    return _activated(layer, product.then(scales / FULL_BYTE, bias))
 
 
 def _batch_norm(layer: Any, x: _Value) -> _Value:
@@ -144,6 +159,8 @@ def export(encoding: Encoding, network: keras.Model, int8: bool = False) -> byte
     values = {network.input.name: encoded}
     for layer in network.layers[1:]:
         inputs = [values[tensor.name] for tensor in keras.tree.flatten(layer.input)]
+        if type(layer) not in _WRITERS:
+            raise FlowsieveError(f"cannot export the layer {layer.name} ({type(layer).__name__}).")
         is_first = layer is network.layers[1]
         write = _int8_dense if int8 and is_first else _WRITERS[type(layer)]
         values[layer.output.name] = write(layer, *inputs)
@@ -151,3 +168,21 @@ def export(encoding: Encoding, network: keras.Model, int8: bool = False) -> byte
     return graph.finish(
         logits=values[last.output.name].name(), hidden=values[last.input.name].name()
     )
+
+
+def check_export(
+    logits: Callable[[Floats], Floats],
+    network: keras.Model,
+    encoding: Encoding,
+    x: Floats,
+    int8: bool,
+) -> None:
+    """Fail unless the exported graph gives the trained network's probabilities on raw rows `x`."""
+    x = x[:: -(-len(x) // _ROWS_CHECKED)]
+    ours, trained = softmax(logits(x), axis=1), softmax(network(encoding.apply(x)).numpy(), axis=1)
+    difference = np.abs(ours - trained).max(axis=1).mean()
+    if not difference <= (_INT8_TOLERANCE if int8 else _TOLERANCE):
+        raise FlowsieveError(
+            f"the exported graph differs from the trained network: on {len(x):,} validation rows, "
+            f"probabilities are {difference:.2g} apart on average. A layer's ONNX export is wrong."
+        )

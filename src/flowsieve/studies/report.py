@@ -15,7 +15,7 @@ from flowsieve.studies import published, tables
 from flowsieve.studies.report_figures import Outcomes, seven_figures
 from flowsieve.studies.tables import TITLES, Figures, argmax_figures, cells, mean_of
 from flowsieve.tracking.store import ui_command
-from flowsieve.training.outcome import Outcome, load_outcomes
+from flowsieve.training.outcome import Outcome, load_candidate, load_outcomes
 
 REPORT = paths.REPORTS / "report.html"
 _AVERAGES = [
@@ -119,12 +119,15 @@ def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
     shown = {name: outcomes for name, outcomes in models.items() if name != RESIZED}
     sto = models["sto"][0]
     registered = json.loads(paths.REGISTERED.read_bytes())
+    candidate = load_candidate(registered["model"], sto.record.about.seed)
+    shown[f"{registered['model']}, as registered"] = [candidate]
     rows = [
         [name, *cells(tables.detector_figures(outcomes, budget))]
         for name, outcomes in shown.items()
     ]
-    note = sto.calibration(budget).note
-    caveat = f"For STO, {note}" if note else ""
+    note = candidate.calibration(budget).note
+    caveat = "The registered model's also rest on its cross-fitted training rows"
+    caveat += f": {note}" if note else "."
     unseen = sto.record.sizes["unseen"]
     scored_on = (
         f"Test rows and {unseen:,} flows that are in no sample, weighted to the class priors"

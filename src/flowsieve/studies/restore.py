@@ -7,7 +7,8 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.params import RESIZED, TUNED, Params
 from flowsieve.studies import register
 from flowsieve.studies.logged import log_again, run_name
-from flowsieve.tracking.runs import Run, start_run
+from flowsieve.tracking import registry
+from flowsieve.tracking.runs import Run, is_unlogged, start_run
 from flowsieve.training.outcome import Outcome
 
 
@@ -30,8 +31,21 @@ def restore_tracking(params: Params) -> None:
         with start_run("ablation") as parent:
             for step, name in enumerate(params.ablation_steps(), 1):
                 _log_folder(name, paths.RUNS / "ablation" / f"step-{step}", params.seeds, parent)
-    if trials := sorted((paths.RUNS / "search").glob("trials/*/*")):
+    for study in sorted((paths.RUNS / "search").glob("trials/*")):
         with start_run("search") as parent:
-            for folder in trials:
+            parent.log(params={"study": study.name})
+            for folder in sorted(study.iterdir()):
                 _log_folder(folder.name, folder, params.seeds[:1], parent)
-    register.run(params)
+
+    if is_unlogged():
+        raise FlowsieveError("not every run was logged. Restore again when MLflow is back.")
+    restored = register.run(params)
+    if champion := registry.champion(restored.name):
+        try:
+            registry.load_checked(champion)
+        except FlowsieveError as error:
+            raise FlowsieveError(
+                f"the champion, version {champion.version}, is not among the pipeline's outputs and "
+                f"cannot be loaded ({error}) Bring its files back from a backup, or use the version "
+                f"that was restored: flowsieve promote {restored.version}"
+            ) from None

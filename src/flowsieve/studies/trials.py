@@ -1,6 +1,5 @@
 """An Optuna study around STO that resumes where it was stopped."""
 
-import shutil
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from flowsieve import console
 from flowsieve.datasets.split import Split
-from flowsieve.evaluation.metrics import log_loss, rank_key, selection_f1
+from flowsieve.evaluation.metrics import figures, log_loss, rank_key
 from flowsieve.models.specs import NetworkSpec, changed
 from flowsieve.params import Search
 from flowsieve.studies.keys import work_key
@@ -34,8 +33,6 @@ class Trials:
         # `flowsieve restore` logs the trials again from these files.
         self._outcomes = folder / "trials" / self.name
         self._outcomes.mkdir(parents=True, exist_ok=True)
-        for earlier in set(self._outcomes.parent.iterdir()) - {self._outcomes}:
-            shutil.rmtree(earlier)
 
         own = nullcontext(f"sqlite:///{folder.as_posix()}/optuna.db")
         with exclusive_storage(self._url) if self._url else own as storage:
@@ -102,7 +99,7 @@ class Trials:
         if is_pruned:
             raise optuna.TrialPruned
         trial.set_user_attr("log_loss", log_loss(outcome.scores["validation"]))
-        return selection_f1(outcome.scores["validation"])
+        return figures(outcome.scores["validation"])["macro_f1"]
 
     def winner(self) -> NetworkSpec:
         # Lowering `trials` gives what a shorter search would have found.

@@ -4,7 +4,7 @@ import optuna
 
 from flowsieve import console
 from flowsieve.datasets.split import Split
-from flowsieve.evaluation.metrics import log_loss, rank_key, selection_f1
+from flowsieve.evaluation.metrics import figures, log_loss, rank_key
 from flowsieve.models.specs import TreeSpec, changed
 from flowsieve.studies.resumable import Resumable
 
@@ -41,7 +41,7 @@ def tune_trees(
     def judge(number: int, spec: TreeSpec) -> tuple[float, float]:
         outcome = runs.get(f"{name}, trial {number}", spec, visible)
         validation, calibration = outcome.scores["validation"], outcome.calibration(budget)
-        macro_f1 = selection_f1(validation, calibration.verdicts(validation))
+        macro_f1 = figures(validation, calibration.verdicts(validation))["macro_f1"]
         return rank_key(macro_f1, log_loss(calibration.apply(validation)))
 
     tried = [(judge(0, base), base)]

@@ -1,6 +1,7 @@
 """Add a detector to the registry, through the promotion gate."""
 
 import hashlib
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +10,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import NDArray
 
-from flowsieve.datasets.split import About, Rows
+from flowsieve import console
 from flowsieve.detector.engine import Engine
 from flowsieve.detector.manifest import MANIFEST_FILE, Manifest, read_manifest
-from flowsieve.errors import FlowsieveError
+from flowsieve.errors import FlowsieveError, some
 from flowsieve.tracking import registry
 from flowsieve.tracking.fetch import fetch
-from flowsieve.tracking.gate import judge
+from flowsieve.tracking.gate import Exam, judge
 from flowsieve.tracking.packaging import package
 from flowsieve.tracking.runs import Run
 from flowsieve.tracking.store import connect, project_lock
@@ -28,6 +29,8 @@ from mlflow.exceptions import MlflowException
 # Kept with the run, outside the model: the gate and `adapt` need them, and an export does not.
 _FINGERPRINTS = "training_fingerprints.npy"
 _OUTCOME = "training"
+# DVC sets this for the stages of `dvc exp run`, queued or not.
+_EXPERIMENT_VARIABLE = "DVC_EXP_BASELINE_REV"
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,13 @@ class Admission:
     alias: str | None
     reason: str
 
-    def __str__(self) -> str:
-        return f"{self.name} version {self.version} ({self.alias or 'no alias'}): {self.reason}."
+    def announce(self) -> None:
+        alias = self.alias or "no alias"
+        console.say(f"Registered {self.name} version {self.version} ({alias}): {self.reason}.")
+        if self.alias != registry.CHAMPION:
+            console.say(
+                f"It is not deployed. To deploy it anyway: flowsieve promote {self.version}"
+            )
 
 
 def training_fingerprints(version: ModelVersion) -> NDArray[np.uint64]:
@@ -55,10 +63,9 @@ def admit(
     detector: Path,
     outcome: Outcome,
     trained_on: NDArray[np.uint64],
-    rows: Rows,
-    about: About,
+    exam: Exam,
 ) -> Admission:
-    """`trained_on` holds the fingerprints of its training flows; the gate judges on `rows`."""
+    """`trained_on` holds the fingerprints of its training flows."""
     manifest = read_manifest(detector)
     name = registry.registry_name(base_name, manifest.table)
     digest = hashlib.sha256((detector / MANIFEST_FILE).read_bytes()).hexdigest()[:16]
@@ -71,24 +78,26 @@ def admit(
     run.log(metrics | {"threshold": manifest.threshold}, params)
 
     with project_lock():
-        same = [
-            version
-            for version in registry.all_versions(name)
-            if version.tags.get("digest") == digest
-        ]
-        # A version without a reason was interrupted before the gate, and goes through it now.
-        if same and "reason" in same[0].tags:
-            alias = next(iter(same[0].aliases), None)
-            return Admission(
-                name, int(same[0].version), alias, "this detector was registered before"
-            )
-        if not same:
-            _upload(run, detector, outcome, trained_on)
-        version = same[0] if same else _create_version(run, name, manifest, digest)
+        same = (one for one in registry.all_versions(name) if one.tags.get("digest") == digest)
+        if (version := next(same, None)) is None:
+            _upload(run.id, detector, outcome, trained_on)
+            version = _create_version(run, name, manifest, digest)
+        elif not _is_whole(version):
+            _upload(str(version.run_id), detector, outcome, trained_on)
         candidate, current = registry.load_checked(version), registry.champion(name)
-        wins, reason = _against(current, candidate, trained_on, rows, about)
-        alias = registry.CHAMPION if wins else registry.CHALLENGER
-        registry.give_alias(version, alias, reason, current if wins else None)
+
+        alias = next(iter(version.aliases), None)
+        # The reason is written last, so a version without one has not been through the gate.
+        if current and ("reason" in version.tags or current.version == version.version):
+            reason = "this detector was registered before"
+        elif _EXPERIMENT_VARIABLE in os.environ:
+            reason = "a DVC experiment never changes what is deployed"
+            connect().set_model_version_tag(name, version.version, registry.UNJUDGED, reason)
+        else:
+            at_stake = outcome.calibration(manifest.false_alarm_budget).at_stake
+            wins, reason = _against(current, candidate, at_stake, trained_on, exam)
+            alias = registry.CHAMPION if wins else registry.CHALLENGER
+            registry.give_alias(version, alias, reason, current if wins else None)
     run.log(tags={"version": version.version, "alias": alias, "reason": reason})
     return Admission(name, int(version.version), alias, reason)
 
@@ -96,26 +105,42 @@ def admit(
 def _against(
     current: ModelVersion | None,
     candidate: Engine,
+    at_stake: tuple[str, ...],
     trained_on: NDArray[np.uint64],
-    rows: Rows,
-    about: About,
+    exam: Exam,
 ) -> tuple[bool, str]:
+    # A first detector from simulated flows guards nothing, and is there to try the commands with.
+    if at_stake and (current or not candidate.manifest.trained_on.simulated):
+        return False, (
+            f"it cannot keep to the false-alarm budget without losing {some(at_stake)}; "
+            "raise registry.false_alarm_budget or train on more flows"
+        )
     if current is None:
         return True, "there was no champion"
     try:
         champion, seen = registry.load_checked(current), training_fingerprints(current)
     except FlowsieveError as error:
         return False, f"version {current.version} could not be loaded to compare with ({error})"
-    wins, reason = judge(candidate, champion, rows, about, np.concatenate([trained_on, seen]))
+    wins, reason = judge(candidate, champion, exam, np.concatenate([trained_on, seen]))
     return wins, f"{'replaces' if wins else 'does not replace'} version {current.version}: {reason}"
 
 
-def _upload(run: Run, detector: Path, outcome: Outcome, trained_on: NDArray[np.uint64]) -> None:
+def _is_whole(version: ModelVersion) -> bool:
+    try:
+        registry.load_checked(version)
+        training_fingerprints(version)
+        stored_outcome(version)
+    except (FlowsieveError, OSError):
+        return False
+    return True
+
+
+def _upload(run_id: str, detector: Path, outcome: Outcome, trained_on: NDArray[np.uint64]) -> None:
     with TemporaryDirectory() as temporary:
         package(detector, Path(temporary, "model"))
         np.save(Path(temporary, _FINGERPRINTS), np.unique(trained_on))
         replace(outcome, scores={}).save(Path(temporary, _OUTCOME))
-        run.attach(Path(temporary))
+        connect().log_artifacts(run_id, temporary)
 
 
 def _create_version(run: Run, name: str, manifest: Manifest, digest: str) -> ModelVersion:

@@ -2,7 +2,7 @@
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.wording import number
-from flowsieve.tracking.registry import all_versions
+from flowsieve.tracking.registry import UNJUDGED, all_versions
 
 HEADER = (
     "name",
@@ -26,7 +26,7 @@ def version_rows() -> list[list[str]]:
             version.tags.get("data", ""),
             number(float(version.tags.get("val_macro_f1", "nan"))),
             number(float(version.tags.get("val_false_alarm_rate", "nan")), 100, 2),
-            version.tags.get("reason", ""),
+            version.tags.get("reason") or version.tags.get(UNJUDGED, ""),
         ]
         for version in all_versions()
     ]

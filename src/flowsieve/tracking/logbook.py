@@ -8,12 +8,11 @@ import pandas as pd
 from flowsieve.datasets.split import About
 from flowsieve.evaluation import charts
 from flowsieve.evaluation.confusion import per_class, reweighted
-from flowsieve.evaluation.metrics import areas, figures, log_loss, selection_f1
+from flowsieve.evaluation.metrics import areas, figures, log_loss
 from flowsieve.evaluation.scores import Scores
 from flowsieve.flows.cells import spreadsheet_text
 from flowsieve.models.specs import Spec
 from flowsieve.tracking.runs import Run
-from flowsieve.tracking.store import connect
 from flowsieve.training.outcome import Outcome
 
 _PREFIXES = {"validation": "val", "test": "test"}
@@ -47,7 +46,8 @@ def log_results(run: Run, outcome: Outcome) -> None:
     record = outcome.record
     metrics = {
         "seconds": record.seconds,
-        "val_selection_f1": selection_f1(outcome.scores["validation"]),
+        # The same as val_macro_f1, for queries that use this name.
+        "val_selection_f1": figures(outcome.scores["validation"])["macro_f1"],
     }
     if record.n_parameters:
         metrics |= {"parameters": record.n_parameters, "epochs_run": len(record.history)}
@@ -95,4 +95,4 @@ def _log_files(run: Run, scores: Scores, part: str, table: pd.DataFrame, about: 
         ):
             (folder / f"{name}.png").write_bytes(charts.png(chart(scores, about.classes), caption))
         run.attach(folder)
-    connect().log_table(run.id, table, "per_class.json")
+    run.attach_table(table, "per_class.json")

@@ -1,6 +1,7 @@
 """Read the model registry, and move its aliases."""
 
 import hashlib
+import json
 import shutil
 from pathlib import Path
 
@@ -10,12 +11,17 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
 from flowsieve.flows.schemas import KNOWN, Schema
 from flowsieve.tracking.fetch import naming_faults
-from flowsieve.tracking.store import connect, project_lock
+from flowsieve.tracking.store import connect, every_page, project_lock
 
 # isort: split
 from mlflow.entities.model_registry import ModelVersion
 
 CHAMPION, CHALLENGER = "champion", "challenger"
+# A version's tag that says why it has not been through the gate.
+UNJUDGED = "unjudged"
+# The registered model's tag that lists the champions before the present one, oldest first.
+_EARLIER = "earlier_champions"
+_MAX_EARLIER = 500
 
 
 def registry_name(base: str, schema: Schema) -> str:
@@ -32,9 +38,9 @@ def all_versions(name: str | None = None) -> list[ModelVersion]:
     """flowsieve's versions, oldest first, with their aliases."""
     client = connect(must_exist=True)
     versions = []
-    for model in client.search_registered_models(max_results=1000):
+    for model in every_page(client.search_registered_models):
         if name in (None, model.name) and model.tags.get("made_by") == "flowsieve":
-            for version in client.search_model_versions(f"name = '{model.name}'"):
+            for version in every_page(client.search_model_versions, f"name = '{model.name}'"):
                 version.aliases = [
                     alias for alias, at in model.aliases.items() if str(at) == str(version.version)
                 ]
@@ -57,16 +63,39 @@ def is_simulated(version: ModelVersion) -> bool:
     return bool(version.tags.get("simulated") == "true")
 
 
+def _earlier_champions(current: ModelVersion) -> list[int]:
+    """Oldest first, without versions that have been deleted."""
+    versions = {int(version.version): version for version in all_versions(current.name)}
+    tags = connect().get_registered_model(current.name).tags
+    if _EARLIER in tags:
+        earlier = [number for number in json.loads(tags[_EARLIER]) if number in versions]
+    else:
+        # Older registries say only whom each version replaced last, which may form a circle.
+        replaced = {at: int(one.tags.get("replaced", 0)) for at, one in versions.items()}
+        earlier, at = [], int(current.version)
+        while (at := replaced.pop(at, 0)) in versions:
+            earlier.insert(0, at)
+    # The list and the alias are two writes, and a process may have died between them.
+    while earlier and earlier[-1] == int(current.version):
+        earlier.pop()
+    return earlier
+
+
+def _note_earlier(name: str, champions: list[int]) -> None:
+    connect().set_registered_model_tag(name, _EARLIER, json.dumps(champions[-_MAX_EARLIER:]))
+
+
 def give_alias(
     version: ModelVersion, alias: str, reason: str, replaced: ModelVersion | None = None
 ) -> None:
     client, name, number = connect(), version.name, version.version
-    client.set_model_version_tag(name, number, "reason", reason)
     if replaced:
+        _note_earlier(name, [*_earlier_champions(replaced), int(replaced.version)])
         client.set_model_version_tag(name, number, "replaced", replaced.version)
     client.set_registered_model_alias(name, alias, number)
     if alias == CHAMPION and CHALLENGER in version.aliases:
         client.delete_registered_model_alias(name, CHALLENGER)
+    client.set_model_version_tag(name, number, "reason", reason)
 
 
 def _checked_successor(name: str, number: str, current: ModelVersion | None) -> ModelVersion:
@@ -97,11 +126,12 @@ def rollback(name: str) -> str:
     connect(must_exist=True)
     with project_lock():
         current = champion(name)
-        if current is None or "replaced" not in current.tags:
+        if current is None or not (history := _earlier_champions(current)):
             raise FlowsieveError(f"{name}: there is no earlier champion to roll back to.")
-        earlier = _checked_successor(name, current.tags["replaced"], current)
-        # Its own `replaced` tag stays, so that the next rollback goes further back.
+        earlier = _checked_successor(name, str(history[-1]), current)
+        _note_earlier(name, history)
         give_alias(earlier, CHAMPION, f"rolled back from version {current.version}")
+        _note_earlier(name, history[:-1])
     return f"{name} version {earlier.version} is the champion again. Restart any server to use it."
 
 

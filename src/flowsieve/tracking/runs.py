@@ -5,25 +5,58 @@ import os
 import re
 import socket
 import subprocess
+import textwrap
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
 
+import pandas as pd
+
+from flowsieve import console
 from flowsieve.errors import FlowsieveError
 from flowsieve.paths import project_folder
 from flowsieve.processes import has_ended
-from flowsieve.tracking.store import artifact_folder, connect, uses_own_database
+from flowsieve.tracking.store import artifact_root, connect, every_page, uses_own_database
 
 # isort: split
+from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 EXPERIMENT = "flowsieve"
 _PROCESS_TAG = "process"
+_Answer = TypeVar("_Answer")
 _RUNNING = "attributes.status = 'RUNNING'"
+
+
+class _Sender:
+    """Once work has begun, no fault of MLflow's may end it. MLflow has retried by then."""
+
+    has_begun = has_given_up = False
+
+    def __call__(self, send: Callable[[MlflowClient], _Answer]) -> _Answer | None:
+        if self.has_given_up:
+            return None
+        try:
+            return send(connect())
+        except (MlflowException, OSError) as error:
+            cause = textwrap.shorten(str(error), 300)
+            if not self.has_begun:
+                raise FlowsieveError(f"MLflow cannot start a run: {cause}") from None
+            self.has_given_up = True
+            console.warn(
+                f"MLflow has failed, so the work goes on unlogged. When it is back, `flowsieve "
+                f"restore` logs the pipeline's runs. The cause: {cause}"
+            )
+            return None
+
+
+_send = _Sender()
 
 
 @dataclass(frozen=True)
@@ -40,20 +73,24 @@ class Run:
     ) -> None:
         """A metric that is NaN is absent, and is left out."""
         now = int(time.time() * 1000)
-        connect().log_batch(
-            self.id,
-            [
-                Metric(_key(key), value, now, step)
-                for key, value in metrics.items()
-                if not math.isnan(value)
-            ],
+        known = {key: value for key, value in metrics.items() if not math.isnan(value)}
+        batch = (
+            [Metric(_key(key), value, now, step) for key, value in known.items()],
             [Param(key, str(value)[:6000]) for key, value in params.items()],
             [RunTag(key, str(value)[:5000]) for key, value in tags.items()],
         )
+        _send(lambda client: client.log_batch(self.id, *batch))
 
-    def attach(self, path: Path, folder: str | None = None) -> None:
-        client = connect()
-        (client.log_artifacts if path.is_dir() else client.log_artifact)(self.id, str(path), folder)
+    def attach(self, path: Path) -> None:
+        log = MlflowClient.log_artifacts if path.is_dir() else MlflowClient.log_artifact
+        _send(lambda client: log(client, self.id, str(path)))
+
+    def attach_table(self, table: pd.DataFrame, name: str) -> None:
+        _send(lambda client: client.log_table(self.id, table, name))
+
+
+def is_unlogged() -> bool:
+    return _send.has_given_up
 
 
 def _key(name: str) -> str:
@@ -81,9 +118,7 @@ def _git_tags() -> dict[str, str]:
 @cache
 def _experiment_id() -> str:
     client, name = connect(), os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
-    location = (
-        (artifact_folder() / _key(f"/{name}")[1:]).as_posix() if uses_own_database() else None
-    )
+    location = artifact_root() + quote(_key(f"/{name}")) if uses_own_database() else None
     if client.get_experiment_by_name(name) is None:
         # Another worker may be creating it at this moment.
         with suppress(MlflowException):
@@ -105,8 +140,8 @@ def this_process() -> str:
 def close_runs_of(process: str) -> None:
     """Mark the open runs of a process that is known to have died, on any host."""
     client = connect()
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    for run in client.search_runs(experiments, _RUNNING):
+    experiments = [experiment.experiment_id for experiment in every_page(client.search_experiments)]
+    for run in every_page(client.search_runs, experiments, _RUNNING):
         if run.data.tags.get(_PROCESS_TAG) == process:
             client.set_terminated(run.info.run_id, "KILLED")
 
@@ -115,16 +150,14 @@ def close_runs_of(process: str) -> None:
 def _close_abandoned_runs(experiment_id: str) -> None:
     """A process that is killed outright cannot mark its runs, so the next one on its host does."""
     client = connect()
-    for run in client.search_runs([experiment_id], _RUNNING):
+    for run in every_page(client.search_runs, [experiment_id], _RUNNING):
         host, _, pid = run.data.tags.get(_PROCESS_TAG, "").rpartition(":")
         if host == socket.gethostname() and has_ended(int(pid)):
             client.set_terminated(run.info.run_id, "KILLED")
 
 
-@contextmanager
-def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
+def _open_run(client: MlflowClient, name: str, parent: Run | None) -> Run:
     """Under `mlflow run`, the first run without a parent is the one that MLflow has opened."""
-    client = connect()
     tags = _git_tags() | {_PROCESS_TAG: this_process()}
     if parent is None and (opened := os.environ.pop("MLFLOW_RUN_ID", None)):
         client.update_run(opened, name=name)
@@ -139,16 +172,22 @@ def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
             client.create_run(experiment_id, tags=tags, run_name=name).info.run_id, experiment_id
         )
     _close_abandoned_runs(run.experiment_id)
+    return run
+
+
+@contextmanager
+def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
+    run = _send(lambda client: _open_run(client, name, parent)) or Run("", "")
+    _send.has_begun = True
     try:
         yield run
     except BaseException as error:
-        # The fault may be the server's, and must not be hidden by a second one.
-        with suppress(MlflowException):
-            run.log(tags={"error": str(error) or type(error).__name__})
-            client.set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+        status = "FAILED" if isinstance(error, Exception) else "KILLED"
+        run.log(tags={"error": str(error) or type(error).__name__})
+        _send(lambda client: client.set_terminated(run.id, status))
         if isinstance(error, MlflowException):
             raise FlowsieveError(
                 f"MLflow failed during the run {name!r}: {error.message}"
             ) from None
         raise
-    client.set_terminated(run.id)
+    _send(lambda client: client.set_terminated(run.id))

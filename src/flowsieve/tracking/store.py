@@ -5,16 +5,16 @@ import os
 import re
 import sqlite3
 import warnings
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
 
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# By default MLflow retries a dead server for about four minutes.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
 
 import mlflow
@@ -22,7 +22,8 @@ import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from sqlalchemy import Connection, NullPool, create_engine
+from mlflow.store.entities import PagedList
+from sqlalchemy import URL, Connection, NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from flowsieve.errors import FlowsieveError
@@ -36,6 +37,8 @@ _PATH_COLUMNS = (
     ("model_versions", "storage_location"),
 )
 _SECONDS_TO_ANSWER = 5
+_PAGE_SIZE = 1000
+_Found = TypeVar("_Found")
 
 for _name in ("alembic", "urllib3"):
     logging.getLogger(_name).setLevel(logging.ERROR)
@@ -47,15 +50,17 @@ def _own_database() -> Path:
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{_own_database().as_posix()}"
+    own = URL.create("sqlite", database=_own_database().as_posix())
+    return os.environ.get("MLFLOW_TRACKING_URI") or own.render_as_string()
 
 
 def uses_own_database() -> bool:
-    return Path(tracking_uri().removeprefix("sqlite:///")).resolve() == _own_database()
+    return Path(unquote(tracking_uri().removeprefix("sqlite:///"))).resolve() == _own_database()
 
 
-def artifact_folder() -> Path:
-    return project_folder() / "mlruns"
+def artifact_root() -> str:
+    """A URI, because MLflow would decode a % in a plain path, and cut it at a # or a ?."""
+    return (project_folder() / "mlruns").as_uri()
 
 
 def without_password(uri: str) -> str:
@@ -72,6 +77,16 @@ def ui_command() -> str:
 def project_lock() -> FileLock:
     """Held while this project's processes change what they share in MLflow."""
     return FileLock(project_folder() / ".mlflow.lock", is_singleton=True)
+
+
+def every_page(search: Callable[..., PagedList[_Found]], *arguments: object) -> list[_Found]:
+    """All that one of MLflow's searches finds. A single call gives only the first page."""
+    found, token = list[_Found](), None
+    while True:
+        page = search(*arguments, max_results=_PAGE_SIZE, page_token=token)
+        found += page
+        if not (token := page.token):
+            return found
 
 
 def open_database(url: str) -> Connection:
@@ -131,18 +146,15 @@ def _open_own_database(uri: str) -> MlflowClient:
     with project_lock():
         client = MlflowClient(uri)
         with closing(sqlite3.connect(_own_database(), timeout=60)) as database, database:
-            here = artifact_folder().as_posix()
+            here = artifact_root()
             for (location,) in database.execute(
                 "SELECT artifact_location FROM experiments"
             ).fetchall():
                 old, _, leaf = location.rpartition("/")
                 is_local = "://" not in old or old.startswith("file:")
-                if (
-                    is_local
-                    and old.endswith("/mlruns")
-                    and old != here
-                    and (artifact_folder() / leaf).exists()
-                ):
+                # MLflow numbers the folders that it chose itself, and those may lie elsewhere.
+                is_ours = not leaf.isdecimal() or (project_folder() / "mlruns" / leaf).exists()
+                if is_local and is_ours and old.endswith("/mlruns") and old != here:
                     for table, column in _PATH_COLUMNS:
                         database.execute(
                             f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "

@@ -10,7 +10,7 @@ from flowsieve.datasets.split import Split
 from flowsieve.detector.familiarity import UNFAMILIAR
 from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, Manifest, Profile, TrainedOn
 from flowsieve.errors import FlowsieveError
-from flowsieve.evaluation.metrics import figures, log_loss, selection_f1
+from flowsieve.evaluation.metrics import figures, log_loss
 from flowsieve.files import replacing
 from flowsieve.models.gaps import fill_gaps, training_medians
 from flowsieve.models.graph import Graph
@@ -41,12 +41,9 @@ def write_detector(
         excess=excess,
     )
 
-    about, validation = split.about, outcome.scores["validation"]
-    verdicts = calibration.verdicts(validation)
-    measured = figures(validation, verdicts) | {
-        "selection_f1": selection_f1(validation, verdicts),
-        "log_loss": log_loss(calibration.apply(validation)),
-    }
+    about, evidence = split.about, outcome.evidence
+    measured = figures(evidence, calibration.verdicts(evidence))
+    measured["log_loss"] = log_loss(calibration.apply(evidence))
     manifest = Manifest(
         table=split.schema,
         classes=about.classes,

@@ -66,8 +66,9 @@ def fit_network(
     `examples` gives an epoch's rows. `judge` turns validation logits into figures, among them
     `val_loss` and `val_accuracy`.
     """
-    epoch_examples = examples()
-    steps = training.epochs * math.ceil(len(epoch_examples.x) / training.batch_size)
+    # In a list, so that the first epoch's rows are freed when it ends.
+    first = [examples()]
+    steps = training.epochs * math.ceil(len(first[0].x) / training.batch_size)
     network.optimizer = optimizer = _optimizer(training, steps)
     step = training_step(network, optimizer)
     predict = tf.function(network, autograph=False).get_concrete_function(
@@ -97,7 +98,7 @@ def fit_network(
     history = []
     for epoch in range(training.epochs):
         record = {"epoch": epoch + 1, "learning_rate": float(optimizer.learning_rate)}
-        record |= run_epoch(step, examples() if epoch else epoch_examples, training.batch_size, rng)
+        record |= run_epoch(step, examples() if epoch else first.pop(), training.batch_size, rng)
         if not math.isfinite(record["gradient_norm"]):
             raise FlowsieveError(
                 f"training diverged in epoch {epoch + 1}. Lower the learning rate."

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from flowsieve.datasets.split import Rows, Split
-from flowsieve.evaluation.metrics import figures, log_loss, selection_f1
+from flowsieve.evaluation.metrics import figures, log_loss
 from flowsieve.evaluation.scores import Scores
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import Encoding, fit_encoding
-from flowsieve.models.export import export
+from flowsieve.models.export import check_export, export
 from flowsieve.models.network import build_network
 from flowsieve.models.specs import NetworkSpec, Training
 from flowsieve.runtime import Runner
@@ -77,10 +77,11 @@ def train_network(
 
     def judge(logits: Floats) -> dict[str, float]:
         scores = Scores(split.validation.y, logits, about.priors)
+        measured = figures(scores)
         return {
             "val_loss": log_loss(scores),
-            "val_accuracy": figures(scores)["accuracy"],
-            "val_selection_f1": selection_f1(scores),
+            "val_accuracy": measured["accuracy"],
+            "val_selection_f1": measured["macro_f1"],
         }
 
     examples = _epochs(spec, train, weights, encoding, augment, rng)
@@ -97,8 +98,10 @@ def train_network(
     )
     # Reported scores come from the exported graph, which is what people deploy.
     onnx = export(encoding, network, spec.int8)
+    logits = Runner(onnx, "logits")
+    check_export(logits, network, encoding, split.validation.x, spec.int8)
     return Fitted(
-        Runner(onnx, "logits"),
+        logits,
         counts,
         weights,
         history,

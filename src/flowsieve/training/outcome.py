@@ -1,13 +1,14 @@
 """The result of one experiment, and its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
+from flowsieve import paths
 from flowsieve.datasets.split import About
-from flowsieve.evaluation.calibration import Calibration, calibrate
+from flowsieve.evaluation.calibration import Calibration, fit_probabilities, fit_threshold
 from flowsieve.evaluation.scores import Scores
 from flowsieve.files import replacing
 from flowsieve.models.specs import Spec
@@ -34,7 +35,7 @@ class Record(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Outcome:
     record: Record
-    # By part, for each part but "train" that has rows.
+    # By part, for each part but "train" that has rows. "folds" are the training rows, cross-fitted.
     scores: dict[str, Scores]
     onnx: bytes | None
     state: State | None
@@ -44,19 +45,21 @@ class Outcome:
         """Test and unseen rows together, weighted to the priors or else to the input's counts."""
         if "unseen" not in self.scores:
             return self.scores["test"]
-        test, unseen, about = self.scores["test"], self.scores["unseen"], self.record.about
-        return Scores(
-            np.concatenate([test.y, unseen.y]),
-            np.concatenate([test.logits, unseen.logits]),
-            about.priors or [float(count) for count in about.input_counts],
-        )
+        about = self.record.about
+        priors = about.priors or [float(count) for count in about.input_counts]
+        return replace(self.scores["test"] + self.scores["unseen"], priors=priors)
+
+    @property
+    def evidence(self) -> Scores:
+        """All that may decide something: validation rows, and training rows if cross-fitted."""
+        validation = self.scores["validation"]
+        return validation + self.scores["folds"] if "folds" in self.scores else validation
 
     def calibration(self, budget: float) -> Calibration:
-        record = self.record
-        shift = np.divide(
-            record.about.priors or record.about.input_counts, np.maximum(record.class_counts, 1)
-        )
-        return calibrate(self.scores["validation"], record.class_weights, shift, budget)
+        about, counts, evidence = self.record.about, self.record.class_counts, self.evidence
+        shift = np.divide(about.priors or about.input_counts, np.maximum(counts, 1))
+        scaled = fit_probabilities(evidence, self.record.class_weights, shift)
+        return fit_threshold(scaled, self.scores["validation"], evidence, about.classes, budget)
 
     def save(self, folder: Path) -> None:
         with replacing(folder) as draft:
@@ -75,7 +78,7 @@ class Outcome:
     def load(cls, folder: Path) -> "Outcome":
         record = Record.model_validate_json((folder / "record.json").read_bytes())
         scores = {}
-        for part in ("validation", "test", "unseen", "foreign"):
+        for part in ("validation", "test", "unseen", "foreign", "folds"):
             if (path := folder / f"{part}.npz").exists():
                 with np.load(path) as arrays:
                     scores[part] = Scores(arrays["y"], arrays["logits"], record.about.priors)
@@ -92,3 +95,10 @@ def outcome_folder(folder: Path, seed: int) -> Path:
 
 def load_outcomes(folder: Path, seeds: list[int]) -> list[Outcome]:
     return [Outcome.load(outcome_folder(folder, seed)) for seed in seeds]
+
+
+def load_candidate(name: str, seed: int) -> Outcome:
+    """A registry candidate with its cross-fitted scores. Outputs of older projects have none."""
+    outcome, folds = Outcome.load(outcome_folder(paths.RUNS / name, seed)), paths.FOLDS / name
+    more = Outcome.load(folds).scores if folds.exists() else {}
+    return replace(outcome, scores=outcome.scores | more)

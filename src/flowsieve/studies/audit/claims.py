@@ -7,7 +7,7 @@ import numpy as np
 
 from flowsieve.evaluation.confusion import per_class
 from flowsieve.evaluation.intervals import Estimate, over_seeds
-from flowsieve.evaluation.metrics import MIN_ROWS_TO_CHOOSE, areas, figures
+from flowsieve.evaluation.metrics import areas, figures
 from flowsieve.evaluation.scores import Scores
 from flowsieve.evaluation.wording import STYLES, with_range
 from flowsieve.models.specs import NetworkSpec, changed
@@ -23,6 +23,7 @@ SHARES = {"1/8": 1 / 8, "1/3": 1 / 3, "2/3": 2 / 3}
 _EXPLOSION_FACTOR = 10
 _WORTHWHILE_POINTS = 1.0
 _EARLY_EPOCHS = 15
+_MIN_ROWS_TO_JUDGE = 5
 _MINORITY_SHARE = 0.01
 _HEADER = (
     "claim",
@@ -235,7 +236,7 @@ def _gap_row(cells: Cells) -> Row:
 
 def _auc_row(cells: Cells) -> Row:
     each_seed = np.array([areas(outcome.held_out)[1] for outcome in cells["sto"]])
-    has_rows = cells["sto"][0].held_out.counts >= MIN_ROWS_TO_CHOOSE
+    has_rows = cells["sto"][0].held_out.counts >= _MIN_ROWS_TO_JUDGE
     above = int(((each_seed > 0.99).all(axis=0) & has_rows).sum())
     undecided = len(has_rows) - above - int(((each_seed <= 0.99).all(axis=0) & has_rows).sum())
     ours = f"{above} of {len(has_rows)} in every seed, {undecided} undecided"

@@ -1,0 +1,34 @@
+"""The whole `flowsieve adapt` command on as many flows as it takes, and on a tenth of them."""
+
+import shutil
+
+import pyarrow as pa
+import pyarrow.csv
+from timing import command_cost
+
+from flowsieve import console
+from flowsieve.datasets.additions import MAX_FLOWS
+
+N_FILES = 8
+
+
+def cost(bench, n_flows):
+    # A copy, so that the project's registry gets no model from made-up flows.
+    project = bench.scratch / f"adapting-{n_flows}"
+    for name in ("data/sampled/main", "mlruns"):
+        shutil.copytree(name, project / name)
+    for name in ("params.yaml", "mlflow.db", "reports/registered.json"):
+        (project / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(name, project / name)
+    files = [project / f"{number}.csv" for number in range(N_FILES)]
+    for seed, path in enumerate(files):
+        flows = bench.labelled_flows(n_flows // N_FILES, seed)
+        pyarrow.csv.write_csv(pa.Table.from_pandas(flows), path)
+    own_database = ("env", "-u", "MLFLOW_TRACKING_URI")
+    return command_cost(*own_database, "flowsieve", "adapt", *files, cwd=project)
+
+
+def run(bench):
+    most = min(bench.n_flows, MAX_FLOWS)
+    rows = [[f"{n_flows:,}", str(cost(bench, n_flows))] for n_flows in (most, most // 10)]
+    console.show_table(["flows", "time and peak memory"], rows, stdout=True)

@@ -1,0 +1,31 @@
+"""Score every training row with a model that has not seen it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from flowsieve.datasets.split import Split
+from flowsieve.evaluation.scores import Scores
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.models.specs import Spec
+from flowsieve.training.experiment import fit
+
+FOLDS = 3
+
+
+def cross_fit(
+    spec: Spec, split: Split, on_fold: Callable[[int], None] = lambda done: None
+) -> Scores:
+    """Ten times the evidence of the validation rows, and some of even the rarest class."""
+    train = split.train
+    # Dealt out in turn, class by class. Twins stay together, or they would vouch for each other.
+    _, first, twin_of = np.unique(fingerprints(train.x), return_index=True, return_inverse=True)
+    folds = (np.argsort(np.argsort(train.y[first], kind="stable")) % FOLDS)[twin_of]
+
+    logits = np.empty((len(train), len(split.about.classes)), np.float32)
+    for fold in range(FOLDS):
+        fitted = fit(spec, replace(split, train=train[folds != fold]))
+        logits[folds == fold] = fitted.logits(train.x[folds == fold])
+        on_fold(fold + 1)
+    return Scores(train.y, logits, split.about.priors)
