@@ -94,3 +94,10 @@ def test_the_simulator_is_seeded_and_has_the_twelve_classes():
     pd.testing.assert_frame_equal(simulate(200), simulate(200))
     assert not simulate(200).equals(simulate(200, seed=1))
     assert set(simulate(200)["Label"]) == set(STUDY_CLASSES)
+
+
+def test_a_misspelt_class_is_refused_and_an_absent_one_is_not(make_pool, flows):
+    scans = flows[flows["Label"].isin(["BENIGN", "PortScan"])]
+    assert make_pool(scans, Sample(classes=list(STUDY_CLASSES))).classes == ["BENIGN", "PortScan"]
+    with pytest.raises(FlowsieveError, match=r"'DoS Hluk'.*Did you mean 'DoS Hulk'"):
+        make_pool(flows, Sample(classes=["PortScan", "DoS Hluk"]))

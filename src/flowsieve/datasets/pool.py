@@ -1,6 +1,7 @@
 """The raw flows that may be sampled, known by label alone until rows are asked for."""
 
 from collections import Counter
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -16,13 +17,13 @@ from flowsieve.datasets.split import feature_matrix
 from flowsieve.errors import FlowsieveError, some
 from flowsieve.flows.ahead import one_ahead
 from flowsieve.flows.fingerprints import fingerprints
-from flowsieve.flows.labels import STUDY_CLASSES, clean_label, label_key
+from flowsieve.flows.labels import CICIDS2017_CLASSES, STUDY_CLASSES, clean_label, label_key
 from flowsieve.flows.timestamps import parse_times
 from flowsieve.params import Sample
 
 CICIDS2017_COUNTS = dict(
     zip(
-        (*STUDY_CLASSES, "Infiltration", "Web Attack Sql Injection", "Heartbleed"),
+        CICIDS2017_CLASSES,
         (
             2273097,
             231073,
@@ -88,6 +89,7 @@ class Pool:
             )
         # The study's classes mean nothing in another kind of data.
         if wanted != "all" and (schema.is_cicflowmeter or tuple(wanted) != STUDY_CLASSES):
+            self._check_names(wanted)
             keys = {self._key(label) for label in (*wanted, schema.benign)}
             classes = [label for label in classes if label_key(label) in keys]
         if len(classes) < 2:
@@ -96,6 +98,22 @@ class Pool:
                 f"{some(list(counts))}). Set sample.classes to `all` to keep every label."
             )
         return classes
+
+    def _check_names(self, wanted: list[str]) -> None:
+        # Data may lack some of CICIDS2017's classes, as one day's file does.
+        known = {self._key(name): name for name in (*CICIDS2017_CLASSES, *self.source.classes)}
+        for name in wanted:
+            if self._key(name) not in known:
+                nearest = get_close_matches(self._key(name), known, n=1)
+                advice = (
+                    f"Did you mean {known[nearest[0]]!r}?"
+                    if nearest
+                    else f"It has {some(list(self.source.classes))}."
+                )
+                raise FlowsieveError(
+                    f"params.yaml: sample.classes lists {name!r}, which is no class of "
+                    f"{self.source.name}. {advice}"
+                )
 
     @property
     def priors(self) -> list[float] | None:

@@ -1,6 +1,7 @@
 """One spelling for each class."""
 
 import re
+import unicodedata
 
 BENIGN = "BENIGN"
 STUDY_CLASSES = (
@@ -17,8 +18,9 @@ STUDY_CLASSES = (
     "Web Attack Brute Force",
     "Web Attack XSS",
 )
-_OTHER_CICIDS2017_CLASSES = ("Infiltration", "Web Attack Sql Injection", "Heartbleed")
-_PLACEHOLDERS = {"", "nolabel", "needmanuallabel", "cic", "nan"}
+CICIDS2017_CLASSES = (*STUDY_CLASSES, "Infiltration", "Web Attack Sql Injection", "Heartbleed")
+_PLACEHOLDERS = {"", "-", "nolabel", "needmanuallabel", "cic", "nan"}
+_HARMLESS = {"benign", "normal", "0", "false"}
 
 _NSL_KDD_GROUPS = {
     "DoS": "apache2 back land mailbomb neptune pod processtable smurf teardrop udpstorm",
@@ -31,14 +33,19 @@ _NSL_KDD_GROUPS = {
 
 def label_key(label: str) -> str:
     """What two spellings of one class share."""
+    text = unicodedata.normalize("NFC", label).strip().lower()
+    text = re.sub(r"[\u2010-\u2015\u2212]", "-", text)
+    # A number's dash is its sign, and a column of floats holds 1 as 1.0.
+    if re.fullmatch(r"[-+]?\d+([.,]\d+)?", text):
+        return re.sub(r"^\+|[.,]0+$", "", text)
     # The web attacks' dash survives in published copies as several kinds of mojibake.
-    text = re.sub(r"^\s*web attack[^a-z]+", "web attack ", label.lower())
-    return re.sub(r"[\s_\-\u2010-\u2015]+", "", text)
+    text = re.sub(r"^web attack[^a-z]+", "web attack ", text)
+    return re.sub(r"[\s_-]+", "", text) or text[:1]
 
 
 _SPELLINGS = {
     "cicflowmeter": {
-        **{label_key(name): name for name in STUDY_CLASSES + _OTHER_CICIDS2017_CLASSES},
+        **{label_key(name): name for name in CICIDS2017_CLASSES},
         "botnet": "Bot",
     },
     "nsl-kdd": {
@@ -52,10 +59,13 @@ _SPELLINGS = {
 
 def clean_label(label: str, kind: str, benign: str) -> str | None:
     """The class that a label cell names, or None for a placeholder."""
-    key = label_key(label)
+    key, benign_key = label_key(label), label_key(benign)
+    # Where a user calls another label benign, such as 1, the usual words may well name attacks.
+    if key == benign_key or {key, benign_key} <= _HARMLESS:
+        return benign
     if key in _PLACEHOLDERS:
         return None
     # The authors of the corrected CICIDS2017 count attacks that carried no payload as benign.
-    if key == label_key(benign) or (kind == "cicflowmeter" and key.endswith("attempted")):
+    if kind == "cicflowmeter" and key.endswith("attempted"):
         return benign
-    return _SPELLINGS.get(kind, {}).get(key, " ".join(label.split()))
+    return _SPELLINGS.get(kind, {}).get(key, " ".join(unicodedata.normalize("NFC", label).split()))
