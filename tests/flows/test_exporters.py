@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -8,6 +9,7 @@ from flowsieve.flows.columns import AT, FEATURES, FLAGS, SUBFLOW_TOTALS, WINDOWS
 from flowsieve.flows.convert import convert
 from flowsieve.flows.exporters import CIC_2017, EXPORTERS, recognise
 from flowsieve.flows.lengths import refresh_derived
+from flowsieve.flows.reader import Reader
 from flowsieve.flows.timestamps import parse_times
 
 
@@ -36,6 +38,42 @@ SIGNS = {
 @pytest.mark.parametrize("name", SIGNS)
 def test_exporters_are_recognised_by_their_values(name, flows):
     assert recognise(matrix(flows.assign(**SIGNS[name])), "java-v4-names").name == name
+
+
+ODD_CELLS = {
+    "Idle Max": 1.6e15, "ACK Flag Count": 9, "Subflow Fwd Packets": 77, "Min Packet Length": 0,
+    "Down/Up Ratio": 0.5, "Flow Duration": 0.01, WINDOWS[0]: 512, WINDOWS[1]: -1,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SIGNS)
+def test_a_few_odd_cells_do_not_change_the_exporter(name, flows):
+    for column, value in ODD_CELLS.items():
+        x = matrix(flows.assign(**SIGNS[name]))
+        x[:3, AT[column]] = value
+        assert recognise(x, "java-v4-names").name == name, column
+
+
+@pytest.mark.parametrize("other", ["java-2019", "java-2021", "python-0.2"])
+@pytest.mark.parametrize(("odd_rows", "warnings"), [(2, 0), (30, 1)])
+def test_a_sizeable_share_from_another_exporter_is_reported(other, odd_rows, warnings, flows):
+    merged = pd.concat([flows[odd_rows:], flows[:odd_rows].assign(**SIGNS[other])])
+    messages = []
+    table = Reader(report=messages.append).frame(merged)
+    assert sum(map(len, table)) == len(flows)
+    assert table.exporter == CIC_2017
+    assert ["does not write" in message for message in messages] == [True] * warnings
+
+
+def test_the_protocol_tells_udp_from_tcp_where_both_have_a_header_of_20():
+    x = as_row(measure(53, [Packet(0, True, 72, 20, "", 0), Packet(9, False, 132, 20, "", 0)]))
+
+    def header_and_window(protocols):
+        converted = convert(x, EXPORTERS["python-0.3"], CIC_2017, protocols)
+        return converted[0, [AT["min_seg_size_forward"], AT[WINDOWS[0]]]].tolist()
+
+    assert header_and_window(pa.array([17])) == header_and_window(None) == [8, -1]
+    assert header_and_window(pa.array([6])) == [38, 0]
 
 
 def test_snake_case_alone_is_not_the_python_exporter(flows):

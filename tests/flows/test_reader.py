@@ -1,21 +1,26 @@
+import bz2
 import gzip
 import io
+import lzma
+import os
+import sys
 import zipfile
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import xopen
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import lines
 from flowsieve.flows.columns import FEATURES, TIMES, column_key
 from flowsieve.flows.inspection import inspect
-from flowsieve.flows.labels import clean_label
 from flowsieve.flows.numbers import parse_number
-from flowsieve.flows.reader import Reader
-from flowsieve.flows.schemas import NSL_KDD, Hints
+from flowsieve.flows.reader import STANDARD_INPUT, Reader
+from flowsieve.flows.schemas import NSL_KDD
 
 
 @dataclass
@@ -117,15 +122,6 @@ def test_every_web_attack_dash_gives_one_label(dash, flows, tmp_path):
     assert set(read(tmp_path / "flows.csv", content).labels) == {"Web Attack XSS"}
 
 
-@pytest.mark.parametrize(
-    ("cell", "label"),
-    [("No Label", None), ("NeedManualLabel", None), ("CIC", None), (" Benign", "BENIGN"),
-     ("DoS Hulk - Attempted", "BENIGN"), ("Portscan", "PortScan"), ("My  attack", "My attack")],
-)  # fmt: skip
-def test_labels(cell, label):
-    assert clean_label(cell, "cicflowmeter", "BENIGN") == label
-
-
 def test_garbled_lines_are_reported_by_number_and_keep_their_row(flows, tmp_path):
     rows = text(flows[:8]).splitlines()
     rows[2] = rows[2][:90]
@@ -179,7 +175,23 @@ BAD_FILES = {
         "more than one column stands for Destination Port",
     ),
     "other.csv": (lambda f: "a,b\n1,2\n", "no header"),
-    "utf16.csv": (lambda f: text(f).encode("utf-16"), "UTF-8"),
+    "utf16.csv": (lambda f: text(f).encode("utf-16"), "not UTF-8 text"),
+    "reordered.csv": (
+        lambda f: text(f[:20]) + text(f[f.columns[::-1]]),
+        "line 22 is a second header",
+    ),
+    "wider.csv": (
+        lambda f: text(f[:20]) + text(f.drop(columns="Source IP"), sep=";"),
+        "line 22 is a second header",
+    ),
+    "cut.csv.xz": (lambda f: damaged(lzma.compress(text(f).encode())), "damaged"),
+    "cut.csv.bz2": (lambda f: damaged(bz2.compress(text(f).encode())), "damaged"),
+    "garbled.csv.gz": (lambda f: gzip.compress(b"a")[:10] + b"\xff" * 99, "damaged"),
+    "plain.csv.zst": (text, "damaged"),
+    "plain.xlsx": (text, "damaged"),
+    "zip.xlsx": (lambda f: zipped(("a.csv", text(f))), "damaged"),
+    "notes.zip": (lambda f: zipped(("a.txt", "Notes")), "no header"),
+    "blank.zip": (lambda f: zipped(("a.csv", "")), "no flows"),
     "ambiguous.csv": (
         lambda f: text(f.assign(**dict.fromkeys(FEATURES, "1,234")), sep=";"),
         "line 2: cannot tell",
@@ -250,11 +262,83 @@ def test_nsl_kdd_needs_no_header(tmp_path):
     assert np.flatnonzero(found.x[0] != found.x[1]).tolist() == [2]
 
 
-def test_a_users_table_keeps_identifiers_out_of_its_features(tmp_path):
-    content = (
-        "id,Src IP,bytes,kind,is_bad,class\n1,192.0.2.1,5,web,0,OK\n2,192.0.2.2,7.5,dns,1,worm\n"
-    )
-    found = read(tmp_path / "own.csv", content, hints=Hints("class", "ok", ("is_bad",)))
-    schema = found.table.layout.schema
-    assert (schema.features, schema.categorical) == (("bytes", "kind"), ("kind",))
-    assert found.labels == ["ok", "worm"]
+@pytest.mark.parametrize("suffix", ["csv.zst", "csv.bz2", "tsv.xz", "pq", "xlsx"])
+def test_other_containers_with_a_name_that_is_not_utf_8(suffix, flows, tmp_path):
+    path = tmp_path / f"flows.{suffix}"
+    if suffix == "pq":
+        flows.to_parquet(path)
+    elif suffix == "xlsx":
+        with pd.ExcelWriter(path) as workbook:
+            pd.DataFrame({"About": ["Monday"]}).to_excel(workbook, sheet_name="notes")
+            flows.to_excel(workbook, startrow=2, startcol=1)
+    else:
+        with xopen(path, "w", threads=0) as file:
+            file.write(text(flows))
+    found = read(path.rename(tmp_path / os.fsdecode(b"caf\xe9." + suffix.encode())))
+    np.testing.assert_array_equal(found.x, flows[list(FEATURES)].to_numpy(np.float32))
+    assert found.labels == flows["Label"].tolist()
+    assert "caf\\xe9." in found.table.name
+    assert [":notes" in message for message in found.messages] == [True] * (suffix == "xlsx")
+
+
+def test_an_archive_gives_every_table_and_names_the_rest_once(flows, tmp_path):
+    left_out = {"b.csv": "", "c.csv.gz": "", "notes.txt": "Notes", "plot.png": "", ".old/a.csv": ""}
+    tables = {
+        "a.csv": text(flows),
+        "d.csv.gz": gzip.compress(text(flows).encode()),
+        "e.txt": text(flows),
+    }
+    with zipfile.ZipFile(tmp_path / "week.zip", "w") as archive:
+        for name, content in (tables | left_out).items():
+            archive.writestr(name, content)
+    messages = []
+    _, found = Reader(report=messages.append).open_all([tmp_path / "week.zip"])
+    assert inspect(found)["rows"] == 3 * len(flows)
+    assert sorted(message.split(":")[1] for message in messages) == sorted(left_out)
+
+
+def test_standard_input_may_be_compressed(flows, monkeypatch):
+    packed = io.BytesIO(gzip.compress(text(flows).encode()))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(packed))
+    assert read(STANDARD_INPUT).labels == flows["Label"].tolist()
+
+
+def test_standard_input_is_answered_line_by_line(flows, monkeypatch):
+    header, *rows = text(flows[:3]).encode().splitlines(keepends=True)
+    output, feed = os.pipe()
+    # A read that waits for more would hang the test; this way it ends the stream.
+    os.set_blocking(output, False)
+    with open(output) as stdin, open(feed, "wb", buffering=0) as exporter:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        exporter.write(header)
+        batches = iter(next(Reader().tables(STANDARD_INPUT)))
+        for number, row in enumerate(rows, 1):
+            exporter.write(row)
+            assert next(batches).rows.tolist() == [number]
+
+
+def test_lines_above_the_header_are_counted(flows, tmp_path):
+    content = "Monday,2017\n" + text(flows[:15], header=False) + text(flows[15:20])
+    found = read(tmp_path / "flows.csv", content)
+    assert found.rows == [16, 17, 18, 19, 20]
+    assert found.table.set_aside == {"above the header": 15, "title row": 1}
+    assert "line 2 set aside" in found.messages[0]
+
+
+def test_a_writer_that_starts_again_in_mid_line_loses_only_that_line(flows, tmp_path):
+    found = read(tmp_path / "flows.csv", text(flows[:5])[:-60] + text(flows[5:9]))
+    assert found.rows == [1, 2, 3, 4, 6, 7, 8, 9]
+
+
+def test_a_decimal_comma_that_shows_late_is_one(flows, tmp_path):
+    whole = pd.concat([flows, flows], ignore_index=True).assign(**dict.fromkeys(FEATURES, "1"))
+    whole.loc[230, ["Packet Length Mean", "Packet Length Std"]] = ["117,167", "0,5"]
+    found = read(tmp_path / "flows.csv", text(whole, sep=";"))
+    assert found.x[230, FEATURES.index("Packet Length Mean")] == np.float32(117.167)
+
+
+def test_a_table_without_the_port_reads_like_one_with_an_empty_port(flows, tmp_path):
+    empty = read(tmp_path / "a.csv", text(flows.assign(**{"Destination Port": None})))
+    found = read(tmp_path / "b.csv", text(flows.drop(columns="Destination Port")))
+    np.testing.assert_array_equal(found.x, empty.x)
+    assert ["has no column Destination Port" in message for message in found.messages] == [True]

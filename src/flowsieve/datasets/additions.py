@@ -64,9 +64,8 @@ def read_additions(
                     NEGATIVE_DURATION: int((is_negative & (y >= 0)).sum()),
                 }
             )
-            pieces.append(
-                Rows(convert(batch.features, table.exporter, exporter), y)[(y >= 0) & ~is_negative]
-            )
+            x = convert(batch.features, table.exporter, exporter, batch.identifiers.get("protocol"))
+            pieces.append(Rows(x, y)[(y >= 0) & ~is_negative])
             total += len(pieces[-1])
             if total > MAX_FLOWS or len(classes) > MAX_CLASSES:
                 raise FlowsieveError(

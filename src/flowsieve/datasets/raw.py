@@ -87,7 +87,9 @@ class RawWriter:
 
     def _clean(self, batch: Batch, table: FlowTable, role: str) -> pa.Table:
         self._exporter = self._exporter or table.exporter
-        features = convert(batch.features, table.exporter, self._exporter)
+        features = convert(
+            batch.features, table.exporter, self._exporter, batch.identifiers.get("protocol")
+        )
         labels = map_text(batch.labels, lambda text: self._spelling(text, table), pa.string())
         columns = pa.table(
             [

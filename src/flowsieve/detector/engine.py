@@ -140,7 +140,9 @@ class Engine:
         self, batch: Batch, table: FlowTable, columns: pa.Schema, options: Options
     ) -> tuple[pa.Table, Floats]:
         manifest = self.manifest
-        features = convert(batch.features, table.exporter, self.exporter)
+        features = convert(
+            batch.features, table.exporter, self.exporter, batch.identifiers.get("protocol")
+        )
         probabilities, novelty, distance = self._runner.run(features)
         verdicts = decide(
             probabilities, manifest.threshold if options.threshold is None else options.threshold

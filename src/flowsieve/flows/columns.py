@@ -72,11 +72,11 @@ AT = {name: position for position, name in enumerate(FEATURES)}
 
 # Output column to the spellings that inputs use for it.
 IDENTIFIERS = {
-    "timestamp": ("Timestamp", "stime"),
-    "src_ip": ("Source IP", "saddr", "srcip"),
-    "src_port": ("Source Port", "sport"),
-    "dst_ip": ("Destination IP", "daddr", "dstip"),
-    "dst_port": ("Destination Port", "dport"),
+    "timestamp": ("Timestamp", "stime", "ts"),
+    "src_ip": ("Source IP", "saddr", "srcip", "IPV4_SRC_ADDR"),
+    "src_port": ("Source Port", "sport", "L4_SRC_PORT"),
+    "dst_ip": ("Destination IP", "daddr", "dstip", "IPV4_DST_ADDR"),
+    "dst_port": ("Destination Port", "dport", "L4_DST_PORT"),
     "protocol": ("Protocol", "proto"),
 }
 NUMERIC_IDENTIFIERS = ("src_port", "dst_port", "protocol")

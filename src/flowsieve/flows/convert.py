@@ -4,6 +4,7 @@ What cannot be converted becomes a gap, which a model fills with its training me
 """
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowsieve.flows.columns import (
@@ -28,6 +29,7 @@ _SHUFFLE = {
 _HELD = [FLAG_NAMES.index(_SHUFFLE[column]) for column in FLAG_NAMES]
 _ETHERNET_AND_IP_BYTES = 34
 _MAX_TCP_HEADER_BYTES = 44
+_TCP, _UDP = 6, 17
 
 Features = NDArray[np.float32]
 
@@ -46,13 +48,18 @@ def differences(source: Exporter, target: Exporter) -> list[str]:
     return [aspect for aspect, differs in aspects.items() if differs] or ["some edge cases"]
 
 
-def convert(features: Features, source: Exporter | None, target: Exporter | None) -> Features:
+def convert(
+    features: Features,
+    source: Exporter | None,
+    target: Exporter | None,
+    protocols: pa.Array | None = None,
+) -> Features:
     if source is None or target is None or source == target:
         return features
     x = np.array(features, order="F")
     # Gaps and infinities pass through the arithmetic.
     with np.errstate(all="ignore"):
-        is_tcp = _is_tcp(x, source)
+        is_tcp = _is_tcp(x, source, protocols)
         if source.doubles_first_packet and not target.doubles_first_packet:
             _count_first_packet_once(x)
         if (source.lengths, target.lengths) == ("frame", "payload"):
@@ -69,10 +76,19 @@ def convert(features: Features, source: Exporter | None, target: Exporter | None
     return x
 
 
-def _is_tcp(x: Features, source: Exporter) -> NDArray[np.bool_]:
+def _is_tcp(x: Features, source: Exporter, protocols: pa.Array | None) -> NDArray[np.bool_]:
     if source.absent_window == -1:
         return np.asarray((x[:, positions(*WINDOWS)] >= 0).any(axis=1))
-    return x[:, AT["min_seg_size_forward"]] >= 20
+    is_tcp = x[:, AT["min_seg_size_forward"]] >= 20
+    if source.lengths == "payload":
+        return is_tcp
+    # The Python exporter gives the IP header's length, since 0.3 for UDP too.
+    if source.flags == "counts":
+        is_tcp &= (x[:, positions(*WINDOWS, *FLAGS)] > 0).any(axis=1)
+    if protocols is None:
+        return is_tcp
+    numbers = np.asarray(protocols.fill_null(0))
+    return np.where(np.isin(numbers, (_TCP, _UDP)), numbers == _TCP, is_tcp)
 
 
 def _count_first_packet_once(x: Features) -> None:

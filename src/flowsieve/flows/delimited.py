@@ -12,8 +12,8 @@ import pyarrow.csv
 
 from flowsieve.errors import FlowsieveError, NoFlows
 from flowsieve.flows import layouts
-from flowsieve.flows.numbers import MIXED, decimal_mark, is_ambiguous, parse_number
-from flowsieve.flows.pieces import GAP_WORDS, Garbled, Piece, not_a_number
+from flowsieve.flows.numbers import MIXED, decimal_mark, is_ambiguous, is_number, parse_number
+from flowsieve.flows.pieces import CUT_OFF, GAP_WORDS, Garbled, Piece, not_a_number
 from flowsieve.flows.schemas import Hints, Schema
 
 MAX_LINES_ABOVE_HEADER = 100
@@ -32,6 +32,10 @@ def _split(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def _likeliest_separator(line: str) -> str:
+    return max(_SEPARATORS, key=line.count)
+
+
 def _copied(block: bytes) -> pa.Buffer:
     # An Arrow thread that lets go of Python's memory while Python exits aborts the process.
     buffer = pa.allocate_buffer(len(block))
@@ -47,6 +51,7 @@ class DelimitedText:
         self._blocks = blocks
         self._next_line = 1
         self._mark: str | None = None
+        self._above_header: list[str] = []
         columns, first_block = self._find_header(schema, hints)
         self._blocks = chain([first_block], blocks)
         # A separator at the end of the header adds no column.
@@ -58,13 +63,11 @@ class DelimitedText:
         self._numeric, self._text = self.layout.numeric, self.layout.text
 
     def _find_header(self, schema: Schema | None, hints: Hints) -> tuple[list[str], bytes]:
-        is_empty = True
         for block in self._blocks:
             while block and self._next_line <= MAX_LINES_ABOVE_HEADER:
                 first, _, rest = block.partition(b"\n")
                 line = first.decode()
-                is_empty &= not line.strip()
-                self._separator = max(_SEPARATORS, key=line.count)
+                self._separator = _likeliest_separator(line)
                 cells = _split(line, self._separator)
                 self._width = len(cells)
                 if implied := layouts.implied_header(cells):
@@ -72,23 +75,40 @@ class DelimitedText:
                 self._next_line += 1
                 if layouts.is_header(cells, schema, hints):
                     return cells, rest
+                self._above_header.append(line)
                 block = rest
             if self._next_line > MAX_LINES_ABOVE_HEADER:
-                raise FlowsieveError(layouts.unknown_table(self._source))
-        if is_empty:
+                break
+        if any("\0" in line for line in self._above_header):
+            raise FlowsieveError(f"{self._source}: is not UTF-8 text. Save it as CSV in UTF-8.")
+        if self._next_line <= MAX_LINES_ABOVE_HEADER and not "".join(self._above_header).strip():
             raise NoFlows(f"{self._source}: no flows: the file is empty.")
         raise FlowsieveError(layouts.unknown_table(self._source))
 
-    def _sample(self, block: bytes) -> list[list[str]]:
-        lines = block.split(b"\n", _SAMPLE_LINES)[:-1]
-        return [_split(line.decode(), self._separator) for line in lines]
+    def _lines_above_header(self) -> Piece:
+        """Flows there are not read, since nothing says what their columns are."""
+        piece = self._parse_each_line(b"")
+        for number, line in enumerate(self._above_header, 1):
+            cells = [cell for cell in _split(line, _likeliest_separator(line)) if cell.strip()]
+            if len(cells) > 1 and sum(map(is_number, cells)) >= min(len(self._numeric), 3):
+                piece.garbled.append(Garbled(number, "above the header", "its columns are unknown"))
+            else:
+                piece.skipped["title row" if cells else "blank row"] += 1
+        return piece
+
+    def _sample(self, block: bytes, most: int = _SAMPLE_LINES) -> list[list[str]]:
+        return [_split(line.decode(), self._separator) for line in block.split(b"\n", most)[:-1]]
 
     def __iter__(self) -> Iterator[Piece]:
+        if self._above_header:
+            yield self._lines_above_header()
         without_flow = 0
         for block in filter(None, self._blocks):
             count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            self._mark = self._mark or self._find_mark(block)
-            piece = self._parse_clean(block, count) or self._parse_each_line(block)
+            self._mark = self._mark or self._find_mark(block, _SAMPLE_LINES)
+            if not (piece := self._parse_clean(block, count)):
+                self._mark = self._mark or self._find_mark(block, count)
+                piece = self._parse_each_line(block)
             self._next_line += count
             without_flow = 0 if len(piece.lines) else without_flow + count
             if without_flow > MAX_LINES_WITHOUT_FLOW:
@@ -98,12 +118,13 @@ class DelimitedText:
                 )
             yield piece
 
-    def _find_mark(self, block: bytes) -> str | None:
+    def _find_mark(self, block: bytes, lines: int) -> str | None:
         cells = [
             (self._next_line + offset, row[position].strip())
-            for offset, row in enumerate(self._sample(block))
+            for offset, row in enumerate(self._sample(block, lines))
             if len(row) >= len(self.layout.columns)
             for position in self._numeric
+            if not row[position].isdecimal()
         ]
         mark = decimal_mark(cell for _, cell in cells)
         for line, cell in [] if mark else cells:
@@ -143,7 +164,6 @@ class DelimitedText:
         return Piece(self._next_line + np.arange(count), numbers, text)
 
     def _parse_each_line(self, block: bytes) -> Piece:
-        names = [name.strip().lower() for name in self.layout.columns]
         nothing = f' \t"{self._separator}'
         lines, numbers, text, garbled = [], [], [], []
         skipped: Counter[str] = Counter()
@@ -155,16 +175,12 @@ class DelimitedText:
                 skipped["total row"] += 1
                 continue
             cells = _split(line, self._separator)
-            if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):
-                detail = f"{len(cells)} cells, not {len(names)}"
-                garbled.append(Garbled(number, "cut-off or garbled line", detail))
-                continue
             values = self._numbers(number, cells)
             if not isinstance(values, Garbled):
                 lines.append(number)
                 numbers.append(values)
                 text.append([cells[position] for position in self._text])
-            elif [cell.strip().lower() for cell in cells[: len(names)]] == names:
+            elif self._repeats_header(number, line):
                 skipped["repeated header"] += 1
             else:
                 garbled.append(values)
@@ -179,7 +195,14 @@ class DelimitedText:
             skipped,
         )
 
+    def _repeats_header(self, number: int, line: str) -> bool:
+        cells = _split(line, _likeliest_separator(line))
+        return layouts.repeats_header(f"{self._source}: line {number}", cells, self.layout)
+
     def _numbers(self, line: int, cells: list[str]) -> list[float] | Garbled:
+        width = len(self.layout.columns)
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            return Garbled(line, CUT_OFF, f"{len(cells)} cells, not {width}")
         values = []
         for position in self._numeric:
             cell = cells[position]

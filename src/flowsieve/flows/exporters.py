@@ -11,6 +11,8 @@ from flowsieve.flows.columns import AT, FLAGS, SUBFLOW_TOTALS, TIMES, WINDOWS, p
 
 # Recognition reads this many rows, so that it does not depend on how a file is cut into batches.
 EVIDENCE_ROWS = 2_000
+# So few rows prove nothing, unless they are most of the table.
+_STRAY_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -109,47 +111,113 @@ def in_microseconds(features: NDArray[np.float32], exporter: Exporter) -> NDArra
     return features
 
 
+def _in_any_column(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray(cells.any(axis=1))
+
+
+class _Signs:
+    """For each flow, the marks that some exporters leave and others cannot."""
+
+    def __init__(self, rows: NDArray[np.float32]):
+        forward_window, backward_window = (rows[:, AT[name]] for name in WINDOWS)
+        subflows = rows[:, positions(*SUBFLOW_TOTALS)]
+        totals = rows[:, positions(*SUBFLOW_TOTALS.values())]
+        flags = rows[:, positions(*FLAGS)]
+        self.counts_flags = _in_any_column(flags > 1)
+        self.has_flags = _in_any_column(flags > 0)
+        # Until 0.1.7 the Python exporter wrote IP flags, of which only the first is ever set.
+        self.has_tcp_flags = _in_any_column(flags[:, 1:] > 0)
+        self.splits_subflows = _in_any_column((subflows < totals) | (subflows > totals))
+        self.has_forward_window = forward_window > 0
+        self.is_answered_tcp = backward_window >= 0
+        self.lacks_forward_window = self.is_answered_tcp & (forward_window == -1)
+        self.has_absent_window = (forward_window == -1) | (backward_window == -1)
+        self.has_epoch_idle_time = rows[:, AT["Idle Max"]] > 1e14
+        ratio = rows[:, AT["Down/Up Ratio"]]
+        self.has_fractional_ratio = ratio > np.floor(ratio)
+        # A frame is at least 42 bytes, whereas nearly every TCP flow has a packet without payload.
+        has_short_packet = rows[:, AT["Min Packet Length"]] < 40
+        self.fits_python = ~(has_short_packet | self.has_absent_window | self.splits_subflows)
+
+
+def _most(show: NDArray[np.bool_], could_show: NDArray[np.bool_] | bool = True) -> bool:
+    """Whether a sign is on most of the flows that could have it."""
+    strays = min(_STRAY_ROWS, len(show) / 2)
+    return bool(np.count_nonzero(show) > max(np.count_nonzero(show | could_show) / 2, strays))
+
+
 def recognise(features: NDArray[np.float32], layout: str) -> Exporter:
-    """The exporter that the values point to; the 2017 one where nothing speaks against it."""
+    """The exporter that most flows point to; the 2017 one where nothing speaks against it."""
     rows = features[:EVIDENCE_ROWS]
+    signs = _Signs(rows)
 
     def column(name: str) -> NDArray[np.float32]:
         return rows[:, AT[name]]
 
-    forward_window, backward_window = (column(name) for name in WINDOWS)
-    flags = rows[:, positions(*FLAGS)]
-    subflow_difference = (
-        rows[:, positions(*SUBFLOW_TOTALS)] - rows[:, positions(*SUBFLOW_TOTALS.values())]
-    )
-    subflows_are_totals = (np.abs(subflow_difference) > 0).any(axis=1).mean() < 0.1
-    has_absent_window = (forward_window == -1).any() or (backward_window == -1).any()
-
-    # A frame is at least 42 bytes, whereas nearly every TCP flow has a packet without payload.
-    has_only_frames = not (column("Min Packet Length") < 40).any()
-    has_hint = layout == "snake-case-names" or (forward_window > 0).sum() >= 10
-    if has_only_frames and has_hint and subflows_are_totals and not has_absent_window:
-        if _is_in_seconds(_ticks_a_second(rows)).any():
+    has_hint = layout == "snake-case-names" or signs.has_forward_window.sum() >= 10
+    if has_hint and _most(signs.fits_python):
+        ticks = _ticks_a_second(rows)
+        if _is_in_seconds(ticks).sum() > (np.isfinite(ticks) & (ticks >= 100)).sum():
             return EXPORTERS["python-0.3"]
-        # Until 0.1.7 the columns held IP flags, of which only the first is ever set.
-        return EXPORTERS["python-0.2" if (flags[:, 1:] > 0).any() else "python-0.1"]
+        has_tcp_flags = _most(signs.has_tcp_flags, signs.has_forward_window)
+        return EXPORTERS["python-0.2" if has_tcp_flags else "python-0.1"]
 
-    counts_flags = (flags > 1).any()
-    answered_tcp = backward_window >= 0
-    lacks_forward_window = answered_tcp.any() and (forward_window[answered_tcp] == -1).all()
-    if (column("Idle Max") > 1e14).any() or (counts_flags and lacks_forward_window):
+    forward, backward = column("Total Fwd Packets"), column("Total Backward Packets")
+    counts_flags = _most(signs.counts_flags, signs.has_flags & (forward > 2))
+    lacks_forward_window = _most(signs.lacks_forward_window, signs.is_answered_tcp)
+    is_later = lacks_forward_window or counts_flags or _most(signs.splits_subflows)
+    if _most(signs.has_epoch_idle_time, column("Idle Max") > 0 if is_later else True):
         return EXPORTERS["java-2019"]
     if lacks_forward_window:
-        return EXPORTERS["java-2018"]
-    if counts_flags or not subflows_are_totals:
-        has_fractional_ratio = (np.nan_to_num(column("Down/Up Ratio"), posinf=0) % 1 > 0).any()
-        return EXPORTERS[
-            "corrected" if has_fractional_ratio or layout == "corrected" else "java-2021"
-        ]
+        return EXPORTERS["java-2019" if counts_flags else "java-2018"]
+    if is_later:
+        with np.errstate(all="ignore"):
+            has_fractions = _most(signs.has_fractional_ratio, backward % forward > 0)
+        return EXPORTERS["corrected" if has_fractions or layout == "corrected" else "java-2021"]
 
     # The first packet's PSH flag shows twice, and which flag column repeats it gives the order.
     pushes = column("Fwd PSH Flags") > 0
-    in_rst_column = (column("RST Flag Count")[pushes] > 0).sum()
-    in_syn_column = (column("SYN Flag Count")[pushes] > 0).sum()
-    if in_rst_column > in_syn_column or layout == "cic-ddos2019":
+    in_rst_column = pushes & (column("RST Flag Count") > column("SYN Flag Count"))
+    in_syn_column = pushes & (column("RST Flag Count") < column("SYN Flag Count"))
+    if layout == "cic-ddos2019" or _most(in_rst_column, in_syn_column):
         return EXPORTERS["cic-ddos2019"]
     return CIC_2017
+
+
+def contradictions(features: NDArray[np.float32], exporter: Exporter) -> NDArray[np.bool_]:
+    """For each flow, whether it has values that the exporter does not write."""
+    signs = _Signs(features)
+    if exporter.lengths == "frame":
+        return np.asarray(~signs.fits_python)
+    # Judged by frames only where TCP went both ways, which takes a packet without payload.
+    found = signs.fits_python & signs.has_forward_window & (features[:, AT[WINDOWS[1]]] >= 0)
+    if exporter.flags != "counts":
+        found |= signs.counts_flags
+    if exporter.subflows_are_totals:
+        found |= signs.splits_subflows | signs.has_fractional_ratio
+    if exporter.absent_window != -1:
+        found |= signs.has_absent_window
+    if exporter.has_idle_times:
+        found |= signs.has_epoch_idle_time
+    if not exporter.has_forward_window:
+        found |= signs.has_forward_window
+    return np.asarray(found)
+
+
+class Dissent:
+    """Watches a table for a stretch of flows that its exporter cannot have written."""
+
+    _SAMPLED_A_BATCH, _SIZEABLE_SHARE = 200, 0.1
+
+    def __init__(self) -> None:
+        self._seen = self._found = 0
+
+    def share(self, features: NDArray[np.float32], exporter: Exporter) -> float:
+        """Take a batch. Gives the share of such flows lately if it is sizeable, and else 0."""
+        if self._seen >= self._SAMPLED_A_BATCH:
+            self._seen = self._found = 0
+        sample = features[:: 1 + len(features) // self._SAMPLED_A_BATCH]
+        self._seen += len(sample)
+        self._found += int(contradictions(sample, exporter).sum())
+        share = self._found / self._seen
+        return share if self._found >= _STRAY_ROWS and share >= self._SIZEABLE_SHARE else 0

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from flowsieve.errors import NoFlows
 from flowsieve.flows.columns import AT
 from flowsieve.flows.fingerprints import fingerprints
-from flowsieve.flows.schemas import Schema
+from flowsieve.flows.layouts import Layout
+from flowsieve.flows.schemas import CICFLOWMETER, Schema
 from flowsieve.flows.table import FlowTable
 
 NEGATIVE_DURATION = "negative duration"
@@ -49,6 +50,9 @@ def inspect(tables: Iterable[FlowTable]) -> dict[str, Any]:
     def listed(key: str) -> str | None:
         return ", ".join(dict.fromkeys(file[key] for file in files if file[key])) or None
 
+    def joined(key: str) -> list[str]:
+        return list(dict.fromkeys(name for file in files for name in file[key]))
+
     return {
         "layout": listed("layout"),
         "exporter": listed("exporter"),
@@ -58,6 +62,7 @@ def inspect(tables: Iterable[FlowTable]) -> dict[str, Any]:
         "duplicates": _repeats(np.concatenate(prints)),
         "non_finite_cells": sum(file["non_finite_cells"] for file in files),
         "set_aside": merged("set_aside"),
+        **{key: joined(key) for key in ("features", "categorical", "left_out")},
         "files": files,
     }
 
@@ -90,7 +95,27 @@ def _inspect_table(table: FlowTable) -> tuple[dict[str, Any], NDArray[np.uint64]
         "duplicates": _repeats(all_prints),
         "non_finite_cells": non_finite,
         "set_aside": dict(set_aside),
+        **column_roles(table.layout),
     }, all_prints
+
+
+def column_roles(layout: Layout) -> dict[str, list[str]]:
+    return {
+        "features": list(layout.positions),
+        "categorical": list(layout.schema.categorical),
+        "left_out": layout.left_out,
+    }
+
+
+def describe_columns(roles: dict[str, Any]) -> list[tuple[str, str]]:
+    names = [
+        f"{name} (text)" if name in roles["categorical"] else name for name in roles["features"]
+    ]
+    is_usual = tuple(names) == CICFLOWMETER.features
+    return [
+        ("features", f"CICFlowMeter's {len(names)}" if is_usual else ", ".join(names)),
+        ("left out", ", ".join(roles["left_out"]) or "no column"),
+    ]
 
 
 def describe(found: dict[str, Any]) -> list[tuple[str, str]]:
@@ -98,6 +123,7 @@ def describe(found: dict[str, Any]) -> list[tuple[str, str]]:
     lines = [("file", f"{file['file']} ({file['rows']:,} rows)") for file in found["files"]] + [
         ("layout", found["layout"]),
         ("exporter", found["exporter"] or "not CICFlowMeter"),
+        *describe_columns(found),
         ("rows", f"{found['rows']:,}"),
         ("duplicates", f"{found['duplicates']:,}"),
         ("non-finite cells", f"{found['non_finite_cells']:,}"),

@@ -1,20 +1,21 @@
 """Match a header row to a schema."""
 
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from flowsieve.errors import FlowsieveError, some
 from flowsieve.flows.columns import HEADER_LENGTH_COPY, IDENTIFIERS, column_key
+from flowsieve.flows.own_tables import is_categorical, is_identifier
 from flowsieve.flows.schemas import CICFLOWMETER, KNOWN, NSL_KDD, Hints, Schema
 
 MAX_COLUMNS = 5_000
 # The 2017 exporter writes BENIGN on every flow.
 SELF_LABELLING_LAYOUT = "java-2017-names"
-_NEVER_FEATURES = re.compile(r"|id|index|unnamed:? ?\d*|flow[ _]id|(src|dst)[ _]mac")
-_NUMBER = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|inf|infinity|nan)|n/?a|null|none|")
+# A widely copied form of CICIDS2017 has no port.
+_OPTIONAL_FEATURE = "Destination Port"
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,32 @@ class Layout:
     features: tuple[int, ...]
     identifiers: tuple[tuple[str, int], ...]
     label: int | None
+    # Features that have no column, and so no position in `features`.
+    absent: tuple[str, ...] = ()
+
+    @property
+    def left_out(self) -> list[str]:
+        """The named columns that are neither a feature nor the label."""
+        used = {*self.features, self.label}
+        names = (name.strip() for at, name in enumerate(self.columns) if at not in used)
+        return [name for name in names if name and name not in self.schema.features]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        present = [name for name in self.schema.features if name not in self.absent]
+        return dict(zip(present, self.features, strict=True))
 
     @property
     def categories(self) -> dict[str, int]:
-        at = dict(zip(self.schema.features, self.features, strict=True))
-        return {name: at[name] for name in self.schema.categorical}
+        return {name: self.positions[name] for name in self.schema.categorical}
 
-    @property
+    @cached_property
     def numeric(self) -> list[int]:
         """File positions of the numeric features, in the schema's order."""
         text = set(self.categories.values())
         return [position for position in self.features if position not in text]
 
-    @property
+    @cached_property
     def text(self) -> list[int]:
         """File positions of the columns that are read as text."""
         wanted = {*self.categories.values(), *dict(self.identifiers).values()}
@@ -49,7 +63,7 @@ class Layout:
 
 
 def _plain(name: str) -> str:
-    return name.strip(" \t\ufeff\xa0").lower()
+    return unicodedata.normalize("NFC", name).strip(" \t\ufeff\xa0").lower()
 
 
 def _key_for(schema: Schema) -> Callable[[str], str]:
@@ -71,6 +85,26 @@ def is_header(cells: Sequence[str], schema: Schema | None, hints: Hints) -> bool
     if _known_schema(cells) or (schema and len(cells) > 1 and _share_found(cells, schema) > 0.5):
         return True
     return len(cells) > 1 and bool(hints.label) and _plain(hints.label or "") in map(_plain, cells)
+
+
+def repeats_header(where: str, cells: Sequence[str], layout: Layout) -> bool:
+    """Whether a row that is no flow is the header again. Another header is an error."""
+    schema, key = layout.schema, _key_for(layout.schema)
+    has_names = sum(cell.strip()[:1].isalpha() for cell in cells) > len(layout.features) / 2
+    if not has_names or not is_header(cells, schema, Hints()):
+        return False
+    # A writer that was killed and started again puts the header behind half a line.
+    for shift in {0, max(len(cells) - len(layout.columns), 0)}:
+        found = dict(enumerate(cells[shift:]))
+        if all(
+            key(found.get(at, "").removesuffix(".1")) == key(layout.columns[at].removesuffix(".1"))
+            for at in layout.features
+            if at or not shift
+        ):
+            return not shift
+    raise FlowsieveError(
+        f"{where} is a second header with other columns than the first. Split the table there."
+    )
 
 
 def implied_header(cells: Sequence[str]) -> tuple[str, ...] | None:
@@ -119,20 +153,13 @@ def _own_schema(
         raise FlowsieveError(unknown_table(source))
     if not hints.benign:
         raise FlowsieveError(f"{source}: name the label of harmless rows in data.benign.")
-    who_and_when = {
-        column_key(spelling)
-        for role in ("timestamp", "src_ip", "src_port", "dst_ip")
-        for spelling in IDENTIFIERS[role]
-    }
     features, categorical = [], []
     for position, name in enumerate(columns):
-        is_identifier = _NEVER_FEATURES.fullmatch(_plain(name)) or column_key(name) in who_and_when
-        if is_identifier or _plain(name) == _plain(hints.label):
+        cells = [row[position] for row in sample if len(row) > position]
+        if _plain(name) == _plain(hints.label) or is_identifier(name, cells):
             continue
         features.append(name.strip())
-        cells = [_plain(row[position]) for row in sample if len(row) > position]
-        filled = [cell for cell in cells if cell]
-        if sum(not _NUMBER.fullmatch(cell) for cell in filled) > 0.1 * len(filled):
+        if is_categorical(cells):
             categorical.append(name.strip())
     return Schema("table", tuple(features), tuple(categorical), hints.label, hints.benign)
 
@@ -162,10 +189,12 @@ def _match(columns: tuple[str, ...], schema: Schema) -> Layout:
     at = {key(name): position for position, name in reversed(list(enumerate(columns)))}
     counts = Counter(map(key, columns))
     copies = {}
+    absent: tuple[str, ...] = ()
     if schema.is_cicflowmeter:
         copies = {HEADER_LENGTH_COPY: "Fwd Header Length"}
         counts[key("Fwd Header Length")] = 1
-    wanted = [copies.get(name, name) for name in schema.features]
+        absent = () if key(_OPTIONAL_FEATURE) in at else (_OPTIONAL_FEATURE,)
+    wanted = [copies.get(name, name) for name in schema.features if name not in absent]
 
     if missing := [name for name in dict.fromkeys(wanted) if key(name) not in at]:
         found = _known_schema(columns)
@@ -174,8 +203,9 @@ def _match(columns: tuple[str, ...], schema: Schema) -> Layout:
                 f"holds {found.kind} rows, which do not go with {schema.kind} rows."
             )
         expected = "a CICFlowMeter export" if schema.is_cicflowmeter else f"{schema.kind} columns"
+        missing = [*absent, *missing]
         raise FlowsieveError(
-            f"{len(missing)} of the {len(wanted)} features {'is' if len(missing) == 1 else 'are'} "
+            f"{len(missing)} of the {len(schema.features)} features {'is' if len(missing) == 1 else 'are'} "
             f"missing ({some(missing, 80)}). Expected {expected}; see docs/input.md."
         )
     if repeated := [name for name in (*wanted, schema.label) if counts[key(name)] > 1]:
@@ -188,13 +218,18 @@ def _match(columns: tuple[str, ...], schema: Schema) -> Layout:
         for spelling in reversed(spellings)
         if column_key(spelling) in by_key
     }
+    features = tuple(at[key(name)] for name in wanted)
+    # Features are float32, which is too coarse for a time.
+    if identifiers.get("timestamp") in features:
+        del identifiers["timestamp"]
     return Layout(
         name=_cicflowmeter_layout(columns) if schema.kind == CICFLOWMETER.kind else schema.kind,
         schema=schema,
         columns=columns,
-        features=tuple(at[key(name)] for name in wanted),
+        features=features,
         identifiers=tuple(identifiers.items()),
         label=at.get(key(schema.label)),
+        absent=absent,
     )
 
 

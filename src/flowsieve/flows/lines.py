@@ -1,7 +1,7 @@
 """Cut a byte stream into blocks of whole lines, within limits on size."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 
 from flowsieve.errors import FlowsieveError
@@ -20,7 +20,7 @@ def line_blocks(source: str, stream: BufferedIOBase, live: bool) -> Iterator[byt
     """Yield UTF-8 blocks that end in a line feed. A live stream yields lines as they arrive."""
     read = stream.read1 if live else stream.read
     rest, total, ending = b"", 0, b""
-    while chunk := read(_BLOCK_BYTES):
+    while chunk := _next_chunk(read):
         total += len(chunk)
         if total > MAX_UNPACKED_BYTES:
             raise too_large(source)
@@ -36,6 +36,16 @@ def line_blocks(source: str, stream: BufferedIOBase, live: bool) -> Iterator[byt
             yield _clean(data[:end], ending)
     if rest:
         yield _clean(rest + (ending or b"\n"), ending or b"\n")
+
+
+def _next_chunk(read: Callable[[int], bytes]) -> bytes:
+    try:
+        return read(_BLOCK_BYTES)
+    except OSError:
+        raise
+    except Exception as error:
+        # Each decompressor has an error class of its own.
+        raise OSError(str(error)) from error
 
 
 def _check_line_lengths(source: str, data: bytes, ending: bytes) -> None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from flowsieve.flows.pieces import GAP_WORDS
 
@@ -32,6 +33,15 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def is_ambiguous(cell: str) -> bool:
     """True for 1,234 and 1.234, which are a thousand times apart in two readings."""
     return bool(_EITHER_READING.fullmatch(cell))
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number or a gap under either decimal mark."""
+    for mark in _OTHER_MARK:
+        with suppress(ValueError):
+            parse_number(cell, mark)
+            return True
+    return False
 
 
 def parse_number(cell: str, mark: str) -> float:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 GAP_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan")
+CUT_OFF = "cut-off or garbled line"
 
 
 class Garbled(NamedTuple):
@@ -27,6 +28,10 @@ class Piece:
     garbled: list[Garbled] = field(default_factory=list)
     # Lines that never were flows, by reason.
     skipped: Counter[str] = field(default_factory=Counter)
+
+    def drop(self, rows: NDArray[np.bool_]) -> None:
+        self.lines, self.numbers = self.lines[~rows], self.numbers[~rows]
+        self.text = {at: column.filter(~rows) for at, column in self.text.items()}
 
 
 def not_a_number(line: int, column: str, cell: object) -> Garbled:

@@ -1,31 +1,29 @@
 """Open a file, an archive, standard input or a DataFrame as tables of flows."""
 
-import gzip
+import os
 import sys
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from io import BufferedIOBase
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path, PurePosixPath
-from typing import cast
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from flowsieve.errors import FlowsieveError, NoFlows
+from flowsieve.errors import FlowsieveError, NoFlows, some
+from flowsieve.flows.containers import TEXT_SUFFIXES, Part, members, printable, sheets, text_blocks
 from flowsieve.flows.delimited import DelimitedText
-from flowsieve.flows.frames import ROWS_A_PIECE, Frames, slices
+from flowsieve.flows.frames import ROWS_A_PIECE, Frames, UserFrame
 from flowsieve.flows.layouts import Layout
-from flowsieve.flows.lines import MAX_UNPACKED_BYTES, line_blocks, too_large
 from flowsieve.flows.schemas import Hints, Schema
 from flowsieve.flows.table import FlowTable, Parser
 
 STANDARD_INPUT = Path("-")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-SUFFIXES = (*TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in TEXT_SUFFIXES), ".parquet", ".zip")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_CONTAINERS = {".zip": members, ".xlsx": sheets}
+SUFFIXES = (*TEXT_SUFFIXES, *_PARQUET_SUFFIXES, *_CONTAINERS)
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class _NamingFaults:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, OSError) and error.strerror:
             raise FlowsieveError(f"{self.source}: {error.strerror}.") from None
-        broken = OSError | EOFError | zlib.error | zipfile.BadZipFile | pa.ArrowInvalid
+        broken = OSError | EOFError | zipfile.BadZipFile | pa.ArrowInvalid
         if isinstance(error, broken | NotImplementedError):
             raise FlowsieveError(f"{self.source}: is damaged or incomplete ({error}).") from None
 
@@ -51,33 +49,35 @@ class Reader:
     schema: Schema | None = None
     hints: Hints = field(default_factory=Hints)
     exporter: str | None = None
-    # Gets one message for each garbled line.
+    # Gets one message for each garbled line, and for whatever else is left out or in doubt.
     report: Callable[[str], None] = lambda message: None
 
     def frame(self, frame: pd.DataFrame, name: str = "the DataFrame") -> FlowTable:
-        parser = Frames(name, slices(frame), self.schema, self.hints)
+        parser = UserFrame(name, frame, self.schema, self.hints)
         is_long = len(frame) > ROWS_A_PIECE
         return FlowTable(name, parser, self.exporter, self.report, unit="row", read_ahead=is_long)
 
     def tables(self, path: Path) -> Iterator[FlowTable]:
         """The tables in a file. Each must be read before the next is asked for."""
-        name, suffix = str(path), path.suffix.lower()
+        name, suffix = printable(path), path.suffix.lower()
         with _NamingFaults(name):
             if path == STANDARD_INPUT:
-                yield self._text("standard input", sys.stdin.buffer, is_file=False, live=True)
-            elif suffix == ".zip":
-                yield from self._members(path)
-            elif suffix == ".parquet":
-                with pa.OSFile(name) as file:
+                name = "standard input"
+                yield self._text(name, text_blocks(name, sys.stdin.buffer, live=True), False)
+            elif suffix in _CONTAINERS:
+                yield from self._parts(name, _CONTAINERS[suffix](path))
+            elif suffix in _PARQUET_SUFFIXES:
+                with pa.OSFile(os.fsencode(path)) as file:
                     parser = Frames(name, _parquet_frames(file), self.schema, self.hints)
                     yield self._table(name, parser, "row", read_ahead=True)
             else:
-                with gzip.open(path) if suffix == ".gz" else path.open("rb") as stream:
-                    yield self._text(name, stream, is_file=path.is_file())
+                with path.open("rb") as stream:
+                    yield self._text(name, text_blocks(name, stream), path.is_file())
 
     def layouts(self, path: Path) -> list[Layout]:
         """Check a file's headers without reading its rows."""
-        return [table.layout for table in self.tables(path)]
+        # What there is to report is reported when the rows are read.
+        return [table.layout for table in replace(self, report=lambda _: None).tables(path)]
 
     def open_all(self, paths: Sequence[Path]) -> tuple[list[Layout], Iterator[FlowTable]]:
         """Check every header first, then give the tables. An empty file is only reported."""
@@ -99,8 +99,7 @@ class Reader:
                 sources.append(tables)
         return layouts, chain.from_iterable(sources)
 
-    def _text(self, name: str, stream: object, is_file: bool, live: bool = False) -> FlowTable:
-        blocks = line_blocks(name, cast(BufferedIOBase, stream), live)
+    def _text(self, name: str, blocks: Iterator[bytes], is_file: bool) -> FlowTable:
         parser = DelimitedText(name, blocks, self.schema, self.hints)
         # A thread that waits on a pipe would keep the program from ending.
         return self._table(name, parser, "line", read_ahead=is_file)
@@ -111,28 +110,35 @@ class Reader:
             name, parser, self.exporter, self.report, unit=unit, guard=guard, read_ahead=read_ahead
         )
 
-    def _members(self, path: Path) -> Iterator[FlowTable]:
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                member
-                for member in sorted(archive.infolist(), key=lambda member: member.filename)
-                if not member.is_dir() and not PurePosixPath(member.filename).name.startswith(".")
-            ]
-            # Beside CSV files, a text file is a readme.
-            members = _ending_in(members, (".csv", ".tsv")) or _ending_in(members, (".txt",))
-            if not members:
-                raise FlowsieveError(f"{path}: the archive holds no CSV file.")
-            if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-                raise too_large(str(path))
-            for member in members:
-                if member.flag_bits & 1:
-                    raise FlowsieveError(f"{path}: the archive is encrypted. Unpack it first.")
-                with archive.open(member) as stream:
-                    yield self._text(f"{path}:{member.filename}", stream, is_file=True)
-
-
-def _ending_in(members: list[zipfile.ZipInfo], suffixes: tuple[str, ...]) -> list[zipfile.ZipInfo]:
-    return [member for member in members if member.filename.lower().endswith(suffixes)]
+    def _parts(self, name: str, parts: Iterator[Part]) -> Iterator[FlowTable]:
+        """The tables in an archive or workbook. Every other part is named."""
+        has_table, others = False, []
+        faults: list[FlowsieveError] = []
+        for part in parts:
+            if part.blocks is None:
+                others.append(part.name)
+                continue
+            try:
+                table = self._text(f"{name}:{part.name}", part.blocks, is_file=True)
+            except FlowsieveError as error:
+                if not (part.may_be_notes or isinstance(error, NoFlows)):
+                    raise
+                faults.append(error)
+            else:
+                has_table = True
+                yield table
+        if not has_table:
+            if unreadable := [fault for fault in faults if not isinstance(fault, NoFlows)]:
+                raise unreadable[0]
+            if faults and not others:
+                raise NoFlows(f"{name}: no flows: all that it holds is empty.")
+            raise FlowsieveError(
+                f"{name}: holds no CSV file with flows (found {some(others) or 'nothing'})."
+            )
+        for fault in faults:
+            self.report(f"left out {fault}")
+        for other in others:
+            self.report(f"left out {name}:{other}: it is hidden, or no CSV file.")
 
 
 def _parquet_frames(file: object) -> Iterator[pd.DataFrame]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from flowsieve.flows import exporters
 from flowsieve.flows.ahead import one_ahead
-from flowsieve.flows.columns import NUMERIC_IDENTIFIERS
+from flowsieve.flows.columns import AT, NUMERIC_IDENTIFIERS
 from flowsieve.flows.labels import clean_label
 from flowsieve.flows.layouts import SELF_LABELLING_LAYOUT, Layout
 from flowsieve.flows.pieces import Garbled, Piece
@@ -80,6 +80,8 @@ class FlowTable:
         self._guard, self._read_ahead = guard or nullcontext(), read_ahead
         self._numbered = self._reported = 0
         self._label_cells: set[str] = set()
+        # Whoever names the exporter has overruled the values.
+        self._dissent = None if exporter else exporters.Dissent()
 
     @property
     def has_default_labels(self) -> bool:
@@ -87,6 +89,8 @@ class FlowTable:
         return self.layout.name == SELF_LABELLING_LAYOUT and self._label_cells == {"BENIGN"}
 
     def __iter__(self) -> Iterator[Batch]:
+        for name in self.layout.absent:
+            self._report(f"{self.name}: has no column {name}, so attacks may be missed.")
         for piece in one_ahead(self._pieces()) if self._read_ahead else self._pieces():
             rows = self._check(piece)
             if len(rows):
@@ -107,7 +111,8 @@ class FlowTable:
         """Take blank and mostly empty rows out of the piece, and number the others."""
         width = piece.numbers.shape[1]
         gaps = np.isnan(piece.numbers).sum(axis=1, dtype=np.int16)
-        is_sparse = gaps > max(width / 2, 4)
+        # An exporter leaves two rates empty at most, whereas other tables can be full of gaps.
+        is_sparse = gaps > max(width / (4 if self.layout.schema.is_cicflowmeter else 2), 4)
         is_blank = gaps == width
         for column in piece.text.values() if is_blank.any() else ():
             is_blank &= (
@@ -116,11 +121,12 @@ class FlowTable:
         if (drop := is_sparse | is_blank).any():
             piece.skipped["blank row"] += int(is_blank.sum())
             piece.garbled += [
-                Garbled(int(piece.lines[row]), "mostly empty", f"{gaps[row]} of {width} features")
+                Garbled(
+                    int(piece.lines[row]), "mostly empty", f"lacks {gaps[row]} of {width} features"
+                )
                 for row in np.flatnonzero(is_sparse & ~is_blank)
             ]
-            piece.lines, piece.numbers = piece.lines[~drop], piece.numbers[~drop]
-            piece.text = {at: column.filter(~drop) for at, column in piece.text.items()}
+            piece.drop(drop)
 
         self.set_aside += piece.skipped
         piece.garbled.sort()
@@ -141,8 +147,11 @@ class FlowTable:
         for position, name in enumerate(schema.features if categories else ()):
             if name in categories:
                 features = np.insert(features, position, category_codes(categories[name]), axis=1)
+        for name in layout.absent:
+            features = np.insert(features, AT[name], np.nan, axis=1)
         if schema.is_cicflowmeter:
             self.exporter = self.exporter or exporters.recognise(features, layout.name)
+            self._warn_of_other_exporters(features, self.exporter, rows)
             features = exporters.in_microseconds(features, self.exporter)
 
         identifiers = {}
@@ -158,6 +167,17 @@ class FlowTable:
         if layout.label is not None:
             labels = map_text(piece.text[layout.label], self._clean_label, pa.string())
         return Batch(rows, features, categories, identifiers, labels)
+
+    def _warn_of_other_exporters(
+        self, features: NDArray[np.float32], exporter: exporters.Exporter, rows: NDArray[np.int64]
+    ) -> None:
+        if self._dissent and (share := self._dissent.share(features, exporter)):
+            self._dissent = None
+            self._report(
+                f"{self.name}: is read as {exporter.name}, but about {share * 100:.0f} % of the flows "
+                f"near row {rows[-1]:,} have values that this exporter does not write, so attacks "
+                "may be missed. Keep each exporter's flows in a file of their own."
+            )
 
     def _clean_label(self, cell: str) -> str | None:
         if len(self._label_cells) < 2:

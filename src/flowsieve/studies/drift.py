@@ -43,7 +43,9 @@ def compare(engine: Engine, table: FlowTable) -> Comparison:
     outside = np.zeros(len(profile.feature_shares))
     sample, lots = np.empty((0, len(outside)), np.float32), np.empty(0)
     for batch in table:
-        features = convert(batch.features, table.exporter, engine.exporter)
+        features = convert(
+            batch.features, table.exporter, engine.exporter, batch.identifiers.get("protocol")
+        )
         excess = engine.excess(features)
         familiarity.add(excess.max(axis=1))
         outside += (excess > UNFAMILIAR).sum(axis=0)
