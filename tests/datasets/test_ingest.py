@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def test_bad_input_leaves_the_earlier_output_whole(spoil, cause, run_ingest, flo
     ("name", "cause"),
     [
         ("kdd.txt", "do not go with cicflowmeter"),
-        ("flows.xlsx", "is no flow file"),
+        ("flows.pdf", "is no flow file"),
         ("more.csv.dvc", "dvc pull"),
     ],
 )
@@ -97,3 +98,34 @@ def test_nsl_kdds_test_file_keeps_its_role(run_ingest):
         Path(paths.INCOMING, name).write_text(KDD_ROWS)
     run_ingest()
     assert pd.read_parquet(paths.RAW)[ROLE].tolist() == ["test", "test", "pool", "pool"]
+
+
+def test_linked_folders_are_read_once_and_checkpoints_never(run_ingest, flows, tmp_path):
+    (tmp_path / "disk/.ipynb_checkpoints").mkdir(parents=True)
+    (paths.INCOMING / "linked").symlink_to(tmp_path / "disk")
+    (tmp_path / "disk/loop").symlink_to(tmp_path / "disk")
+    drop(flows, "linked/flows.csv")
+    drop(flows, "linked/.ipynb_checkpoints/flows-checkpoint.csv")
+    source = run_ingest()
+    assert (source.files, source.rows) == (["linked/flows.csv"], len(flows))
+
+
+def test_sparks_output_folder_is_read(run_ingest, flows):
+    (paths.INCOMING / "out/_temporary").mkdir(parents=True)
+    for name in ("_SUCCESS", "._SUCCESS.crc", "part-00000.csv", "_temporary/part-00003.csv"):
+        (paths.INCOMING / "out" / name).touch()
+    drop(flows[:0], "out/part-00001.csv")
+    drop(flows, "out/part-00002.csv")
+    source = run_ingest()
+    assert (source.files, source.rows) == (["out/part-00002.csv"], len(flows))
+
+
+def test_a_name_that_is_not_utf_8_is_recorded(run_ingest, flows):
+    drop(flows, os.fsdecode(b"caf\xe9.csv"))
+    assert run_ingest().files == ["caf\\xe9.csv"]
+
+
+def test_a_users_table_has_its_features_announced(run_ingest, capsys):
+    drop(pd.DataFrame({"record_id": [1, 2], "bytes": [5, 7], "y": [-1, 1]}))
+    assert run_ingest(label="y", benign=1).classes == {"-1": 1, "1": 1}
+    assert "Features: bytes.\nLeft out: record_id." in capsys.readouterr().err
