@@ -9,7 +9,8 @@ from flowsieve.flows.labels import clean_label, label_key
     ("cell", "label"),
     [("No Label", None), ("NeedManualLabel", None), ("CIC", None), ("-", None), (" Benign", "BENIGN"),
      ("Normal", "BENIGN"), ("0", "BENIGN"), ("0.0", "BENIGN"), ("False", "BENIGN"), ("1", "1"),
-     ("DoS Hulk - Attempted", "BENIGN"), ("Portscan", "PortScan"), ("My  attack", "My attack")],
+     ("DoS Hulk - Attempted", "BENIGN"), ("Portscan", "PortScan"), ("Bot\0", "Bot"),
+     ("\uff22ot", "Bot"), ("My  attack", "My attack")],
 )  # fmt: skip
 def test_labels(cell, label):
     assert clean_label(cell, "cicflowmeter", "BENIGN") == label

@@ -57,3 +57,14 @@ def test_features(name, cells):
 def test_a_column_is_numeric_only_if_its_cells_can_be_read_as_numbers():
     assert not is_categorical(["2 539 731", "1'200", "3,5", "N/A", ""])
     assert is_categorical(["1.2.3", "1.3.0"])
+
+
+def test_a_row_of_units_and_a_broken_line_do_not_make_a_number_a_category(tmp_path):
+    content = "note,bytes,class\n,B,\n" + "a,5,ok\n" * 5 + 'b",ok\n' * 2
+    (tmp_path / "own.csv").write_text(content)
+    found = inspect(Reader(hints=Hints("class", "ok")).tables(tmp_path / "own.csv"))
+    assert (found["categorical"], found["rows"], sum(found["set_aside"].values())) == (
+        ["note"],
+        5,
+        3,
+    )

@@ -33,7 +33,7 @@ _NSL_KDD_GROUPS = {
 
 def label_key(label: str) -> str:
     """What two spellings of one class share."""
-    text = unicodedata.normalize("NFC", label).strip().lower()
+    text = unicodedata.normalize("NFKC", label).replace("\0", "").strip().lower()
     text = re.sub(r"[\u2010-\u2015\u2212]", "-", text)
     # A number's dash is its sign, and a column of floats holds 1 as 1.0.
     if re.fullmatch(r"[-+]?\d+([.,]\d+)?", text):

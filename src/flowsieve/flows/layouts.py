@@ -154,8 +154,9 @@ def _own_schema(
     if not hints.benign:
         raise FlowsieveError(f"{source}: name the label of harmless rows in data.benign.")
     features, categorical = [], []
+    whole_rows = [row for row in sample if len(row) >= len(columns)]
     for position, name in enumerate(columns):
-        cells = [row[position] for row in sample if len(row) > position]
+        cells = [row[position] for row in whole_rows]
         if _plain(name) == _plain(hints.label) or is_identifier(name, cells):
             continue
         features.append(name.strip())

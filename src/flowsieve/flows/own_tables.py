@@ -29,7 +29,6 @@ _ADDRESS = re.compile(
     r"|[\da-f:]*::[\da-f:.]*|([\da-f]{1,4}:){7}[\da-f]{1,4}",
     re.IGNORECASE,
 )
-_ENOUGH = 0.9
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
@@ -37,7 +36,9 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 
 def _nearly_all(cells: Sequence[str], fits: Callable[[str], object]) -> bool:
-    return sum(bool(fits(cell)) for cell in cells) >= _ENOUGH * len(cells)
+    # In a short table, one row of units or one typing error is already over a tenth.
+    tolerated = max(len(cells) / 10, len(cells) >= 5)
+    return sum(not fits(cell) for cell in cells) <= tolerated
 
 
 def is_identifier(name: str, sample: Sequence[str]) -> bool:
