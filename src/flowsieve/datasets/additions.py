@@ -106,7 +106,8 @@ def read_flows(
                 }
             )
             is_kept = (y >= 0) & ~is_negative
-            pieces.append(Rows(convert(batch.features, table.exporter, exporter), y)[is_kept])
+            x = convert(batch.features, table.exporter, exporter, batch.identifiers.get("protocol"))
+            pieces.append(Rows(x, y)[is_kept])
             for role, columns in places.items():
                 column = batch.identifiers.get(role, pa.nulls(len(batch)))
                 columns.append(column.filter(is_kept).cast(pa.string()))
