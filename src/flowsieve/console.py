@@ -1,5 +1,6 @@
 """Messages, tables and progress for the person at the terminal."""
 
+import io
 import os
 import re
 import sys
@@ -128,6 +129,9 @@ class Countdown:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the program with one message, not a traceback, on a fault that the user can mend."""
+    # An ASCII locale cannot print every label.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except BrokenPipeError:

@@ -17,8 +17,9 @@ def groups(alarms, ports, n_flows=20_000, sure=True):
     return [(group.where, group.rows.tolist()) for group in found]
 
 
-def test_a_crowd_at_one_port_is_taken_with_the_flows_that_were_missed_there():
-    assert groups(range(30), [22] * 40) == [("to port 22", list(range(40)))]
+@pytest.mark.parametrize("sure", [True, False])
+def test_a_crowd_at_one_port_is_taken_with_the_flows_that_were_missed_there(sure):
+    assert groups(range(30), [22] * 40, sure=sure) == [("to port 22", list(range(40)))]
 
 
 def test_at_a_busy_port_only_the_alarms_are_taken():
@@ -32,7 +33,7 @@ def test_a_scan_of_many_ports_shows_in_the_flows_as_a_whole():
 def test_scattered_or_unsure_alarms_are_no_group():
     assert groups(range(0, 20_000, 200), []) == []
     assert groups(range(9), [22] * 9) == []
-    assert groups(range(30), [22] * 40, sure=False) == []
+    assert groups(range(30), [80] * 200, sure=False) == []
 
 
 @pytest.mark.parametrize(("most", "counts"), [(1000, [700, 60]), (200, [140, 60]), (100, [50, 50])])

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 # The columns in which an attack shows as a group, and how a message names one of their values.
 PLACES = {"src_ip": "from", "dst_ip": "to", "dst_port": "to port"}
 SURE = 0.9
-_MIN_SURE_ALARMS = 10
-# False alarms are scattered: they come to far less than these shares of a place, or of all flows.
+_MIN_ALARMS = 10
+# Sure false alarms are scattered: far below these shares of a place, or of all flows.
 _SHARE_OF_A_PLACE, _SHARE_OF_ALL = 0.1, 0.01
 
 
@@ -27,26 +27,25 @@ def suspect_groups(
 ) -> list[Group]:
     """Alarms of one class that crowd at one source, target or port, or in the flows as a whole.
 
-    The groups are disjoint. Each also takes the unsure alarms at its place and, where most flows
-    there raise one, the others: they are likely the part of the attack that the detector missed.
+    Where most flows raise that alarm, however unsure, all of them are taken: the others are likely
+    the part of the attack that the detector missed. The groups are disjoint.
     """
     encoded = {role: column.dictionary_encode() for role, column in places.items()}
     codes = {role: np.asarray(column.indices.fill_null(-1)) for role, column in encoded.items()}
     is_free, groups = np.ones(len(verdicts), bool), []
 
     def take(verdict: int, where: str, rows: NDArray[np.int64], share: float) -> None:
-        alarms = rows[verdicts[rows] == verdict]
-        if np.count_nonzero((is_sure & is_free)[alarms]) >= max(
-            _MIN_SURE_ALARMS, share * len(rows)
-        ):
-            members = rows if 2 * len(alarms) > len(rows) else alarms
-            groups.append(Group(verdict, where, members[is_free[members]]))
+        alarms = rows[(verdicts[rows] == verdict) & is_free[rows]]
+        is_most = len(alarms) >= max(_MIN_ALARMS, len(rows) / 2)
+        if is_most or np.count_nonzero(is_sure[alarms]) >= max(_MIN_ALARMS, share * len(rows)):
+            members = rows[is_free[rows]] if is_most else alarms
+            groups.append(Group(verdict, where, members))
             is_free[members] = False
 
-    for verdict in np.unique(verdicts[is_sure & (verdicts > 0)]).tolist():
+    for verdict in np.unique(verdicts[verdicts > 0]).tolist():
         for role, at in codes.items():
-            values, counts = np.unique(at[is_sure & (verdicts == verdict)], return_counts=True)
-            for code in values[(counts >= _MIN_SURE_ALARMS) & (values >= 0)].tolist():
+            values, counts = np.unique(at[verdicts == verdict], return_counts=True)
+            for code in values[(counts >= _MIN_ALARMS) & (values >= 0)].tolist():
                 where = f"{PLACES[role]} {encoded[role].dictionary[code]}"
                 take(verdict, where, np.flatnonzero(at == code), _SHARE_OF_A_PLACE)
         take(verdict, "in all", np.arange(len(verdicts)), _SHARE_OF_ALL)
