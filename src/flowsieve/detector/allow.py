@@ -1,6 +1,7 @@
 """Addresses and networks whose alarms are expected."""
 
 import ipaddress
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,6 +13,29 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.flows.table import map_text
 
 _ENDS = {"from": ("src_ip",), "to": ("dst_ip",)}
+# No host has an address like a netmask's or a router's wildcard mask's, but for the broadcast one.
+_MASK = r"(?:255\.(?!255\.255\.255)|0\.(?!0\.0\.0)|(?:128|192|240|248|252|254)\.0\.0\.0(?![\d/]))"
+_ADDRESS_AND_MASK = re.compile(
+    rf"((?<![^\s,;])[\d.]+)[\s,;]+(?:(?:net)?mask\s+|(?={_MASK}[\d.]*(?![^\s,;])))"
+)
+
+
+def _network(word: str, place: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        entry = ipaddress.ip_interface(word)
+    except ValueError:
+        entry = None
+    if entry is None or ("/" not in word and re.match(_MASK, word)):
+        raise FlowsieveError(
+            f"{place}: {word[:60]!r} is no address or network. "
+            "Expected entries such as 192.0.2.7 or from 198.51.100.0/24."
+        )
+    if int(entry.ip) != int(entry.network.network_address):
+        raise FlowsieveError(
+            f"{place}: {word!r} has host bits under its mask. Write {entry.ip} for the one "
+            f"address, or {entry.network} for all {entry.network.num_addresses:,}."
+        )
+    return entry.network
 
 
 class AllowList:
@@ -23,22 +47,21 @@ class AllowList:
             "src_ip": defaultdict(set),
             "dst_ip": defaultdict(set),
         }
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        self.path = path
+        try:
+            lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        except OSError as error:
+            raise FlowsieveError(f"{path}: {error.strerror}.") from None
         for number, line in enumerate(lines, 1):
-            words = line.partition("#")[0].lower().replace(",", " ").replace(";", " ").split()
+            entries = _ADDRESS_AND_MASK.sub(r"\1/", line.partition("#")[0].lower().replace('"', ""))
+            words = entries.replace(",", " ").replace(";", " ").split()
             ends = (
                 _ENDS[words.pop(0)]
                 if len(words) > 1 and words[0] in _ENDS
                 else tuple(self._networks)
             )
             for word in words:
-                try:
-                    network = ipaddress.ip_network(word.strip('"'), strict=False)
-                except ValueError:
-                    raise FlowsieveError(
-                        f"{path}: line {number}: {word[:60]!r} is no address or network. "
-                        "Expected entries such as 192.0.2.7 or from 198.51.100.0/24."
-                    ) from None
+                network = _network(word, f"{path}: line {number}")
                 for end in ends:
                     self._networks[end][network.version, int(network.netmask)].add(
                         int(network.network_address)
