@@ -39,8 +39,14 @@ DRIFT_EXIT_STATUS = 3
 
 class Format(StrEnum):
     csv = "csv"
+    tsv = "tsv"
     parquet = "parquet"
     eve = "eve"
+
+
+class DateOrder(StrEnum):
+    day_first = "day-first"
+    month_first = "month-first"
 
 
 class EntryPoint(StrEnum):
@@ -117,14 +123,22 @@ def score(
         int, Option(min=1, max=10**9, help="Seconds that one EVE alert covers.")
     ] = 60,
     time_zone: Annotated[str, Option(help="The zone of the files' times, for EVE.")] = "UTC",
+    date_order: Annotated[
+        DateOrder | None,
+        Option(help="How to read 6/7/2017, for EVE. [default: from the dates, else day-first]"),
+    ] = None,
+    lateness: Annotated[
+        int, Option(min=0, max=10**9, help="Seconds that a stream's alert waits for late flows.")
+    ] = 300,
 ) -> None:
     """Give each flow a verdict."""
     from flowsieve.detector.allow import AllowList
     from flowsieve.detector.engine import Engine, Options
-    from flowsieve.detector.job import Output, score_files
+    from flowsieve.detector.job import score_files
+    from flowsieve.detector.output import Output
 
     options = Options(threshold, explain, AllowList(allow) if allow else None)
-    output = Output(out, format, window, time_zone)
+    output = Output(out, format, window, time_zone, date_order, lateness)
     score_files(Engine.load(_champion_or(model)), files, output, options, exporter)
 
 

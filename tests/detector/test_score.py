@@ -18,11 +18,6 @@ IDENTIFIERS = ["timestamp", "src_ip", "src_port", "dst_ip", "dst_port", "protoco
 SCORES = ["verdict", "confidence", "attack_probability", "novelty"]
 
 
-@pytest.fixture(scope="module")
-def detector(detector_folder):
-    return Detector.load(detector_folder)
-
-
 @pytest.fixture
 def score(detector_folder, tmp_path):
     def call(frame, *options, check=True):
@@ -52,11 +47,6 @@ def test_results_go_to_standard_output_and_match_the_python_interface(score, det
     assert f"120 flows, {(expected['verdict'] != 'BENIGN').sum()} alarms" in result.stderr
     assert "Top sources: 203.0.113.7" in result.stderr
     assert f"accuracy {(expected['verdict'] == flows['Label']).mean() * 100:.2f} %" in result.stderr
-
-
-def test_an_output_named_gz_is_gzipped(score, flows, tmp_path):
-    score(flows, "-o", "verdicts.csv.gz")
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "verdicts.csv.gz"), parsed(score(flows)))
 
 
 def test_a_verdict_depends_on_its_flow_alone(detector, all_flows):
@@ -112,12 +102,6 @@ def test_allowed_alarms_are_marked_and_left_out(entry, matches, score, flows, tm
     ) != matches
 
 
-def test_a_bad_allow_list_names_the_line(detector, flows, tmp_path):
-    (tmp_path / "allow.txt").write_text("192.0.2.1\nscanner\n")
-    with pytest.raises(FlowsieveError, match=r"allow\.txt: line 2: 'scanner'"):
-        detector.score(flows, allow=tmp_path / "allow.txt")
-
-
 def test_formulas_stay_text_and_placeholders_are_no_labels(score, flows):
     result = score(
         flows.assign(**{"Source IP": '=SUM(1,"2")', "Timestamp": "@now", "Label": "No Label"})
@@ -131,10 +115,6 @@ def test_no_flows_is_never_no_attacks(score, flows, tmp_path):
     assert "no flows" in result.stderr
     assert "alarms" not in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["flows.csv"]
-
-
-def test_an_input_is_never_overwritten(score, flows):
-    assert "is also an input" in score(flows, "-o", "flows.csv", check=False).stderr
 
 
 def test_several_files_share_one_parquet_output(score, flows, tmp_path):

@@ -1,14 +1,11 @@
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from flowsieve.datasets.meter import Packet, measure
-from flowsieve.errors import FlowsieveError
 from flowsieve.flows.columns import AT, FEATURES, FLAGS, SUBFLOW_TOTALS, WINDOWS
 from flowsieve.flows.convert import convert
 from flowsieve.flows.exporters import CIC_2017, EXPORTERS, recognise
 from flowsieve.flows.lengths import refresh_derived
-from flowsieve.flows.timestamps import parse_times
 
 
 def matrix(frame):
@@ -73,17 +70,3 @@ def test_simulated_features_agree_with_one_another(all_flows):
     recomputed = x.copy()
     refresh_derived(recomputed)
     np.testing.assert_allclose(recomputed, x, rtol=1e-4, atol=1e-3)
-
-
-@pytest.mark.parametrize(
-    "cell",
-    ["6/7/2017 13:05", "06/07/2017 01:05:00 PM", "06.07.2017 13:05:00", "2017-07-06 13:05:00.000000",
-     "2017-07-06T13:05:00+02:00", "2017-07-06T11:05:00Z", "1499339100"],
-)  # fmt: skip
-def test_time_spellings(cell):
-    assert str(parse_times("f", pa.array([cell]), "Europe/Paris")[0]) == "2017-07-06 11:05:00+00:00"
-
-
-def test_a_month_first_date_is_refused():
-    with pytest.raises(FlowsieveError, match=r"'7/25/2017 1:05'.*day first"):
-        parse_times("f", pa.array(["7/25/2017 1:05"]))

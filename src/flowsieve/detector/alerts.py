@@ -1,83 +1,76 @@
-"""Write alarms as Suricata EVE alerts, one for each source, target, class and time window."""
+"""Write groups of alarms as Suricata EVE alerts."""
 
 import ipaddress
 import json
+import threading
 import zlib
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import communityid
 import pandas as pd
 import pyarrow as pa
 
-from flowsieve.detector.engine import active_alarms
+from flowsieve.detector.alarm_times import AlarmTimes
+from flowsieve.detector.engine import Warn
+from flowsieve.detector.grouping import Group, OpenGroups
 from flowsieve.detector.manifest import Manifest
-from flowsieve.flows.timestamps import check_zone, parse_times
+from flowsieve.detector.output import Output
 
-# Past this, open alerts are written early. A group may then appear twice, with its count shared.
-MAX_OPEN_ALERTS = 100_000
-_MAX_OPEN_PORTS = 2_000_000
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "IPv6-ICMP", 132: "SCTP"}
 _WITH_PORTS = (6, 17, 132)
 # Suricata leaves signature ids from 1,000,000 to 1,999,999 to local rules.
 _FIRST_LOCAL_SIGNATURE = 1_000_000
-_MICROSECONDS = 1_000_000
-
-
-@dataclass
-class _Group:
-    first: dict[str, Any]
-    last_time: int
-    count: int = 0
-    attack_probability: float = 0
-    ports: set[int] = field(default_factory=set)
+_SECONDS_BETWEEN_CHECKS = 1
 
 
 class EveWriter:
     def __init__(
-        self, stream: BinaryIO, manifest: Manifest, window_seconds: int, zone: str, live: bool
+        self, stream: BinaryIO, manifest: Manifest, output: Output, live: bool, warn: Warn
     ):
-        self._stream, self._manifest, self._live = stream, manifest, live
-        self._window, self._zone = window_seconds * _MICROSECONDS, check_zone(zone)
-        self._groups: dict[tuple[int, str | None, str | None, str], _Group] = {}
-
-    def _times(self, results: pa.Table, source: str) -> list[int]:
-        """Flows without a time get the time of scoring."""
-        if "timestamp" not in results.column_names or results["timestamp"].null_count:
-            return [pd.Timestamp.now("UTC").value // 1000] * len(results)
-        times = parse_times(source, results["timestamp"].combine_chunks(), self._zone)
-        return list(times.dt.as_unit("us").astype("int64").tolist())
+        self._stream, self._manifest, self._output = stream, manifest, output
+        self._live, self._warn = live, warn
+        self._groups = OpenGroups(output.window_seconds, output.lateness_seconds if live else None)
+        self._times: AlarmTimes | None = None
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        # Reading a quiet stream blocks, so another thread writes the alerts that fall due meanwhile.
+        self._watch = ThreadPoolExecutor(1).submit(self._write_when_due) if live else None
 
     def write(self, results: pa.Table, source: str) -> None:
-        alarms = active_alarms(results, self._manifest.classes[0])
-        for flow, time in zip(
-            alarms.to_pylist(), self._times(alarms, source) if len(alarms) else [], strict=True
-        ):
-            flow["time"] = time
-            key = (time // self._window, flow.get("src_ip"), flow.get("dst_ip"), flow["verdict"])
-            group = self._groups.get(key) or self._groups.setdefault(key, _Group(flow, time))
-            group.first = flow if time < group.first["time"] else group.first
-            group.last_time = max(group.last_time, time)
-            group.count += 1
-            group.attack_probability = max(group.attack_probability, flow["attack_probability"])
-            if flow.get("dst_port") is not None:
-                group.ports.add(flow["dst_port"])
-        ports_held = sum(len(group.ports) for group in self._groups.values())
-        if len(self._groups) > MAX_OPEN_ALERTS or ports_held > _MAX_OPEN_PORTS:
-            self.close()
-        elif self._live and self._groups:
-            self._flush(before=max(self._times(results, source)) // self._window)
+        if self._watch and self._watch.done():
+            self._watch.result()
+        with self._lock:
+            if self._times is None or self._times.source != source:
+                self._end_table()
+                benign = self._manifest.classes[0]
+                self._times = AlarmTimes(source, benign, self._output, self._live, self._warn)
+            alarms, flow_times = self._times.add(results)
+            self._groups.advance(flow_times)
+            self._groups.add(alarms)
+            self._write(self._groups.take_due())
 
     def close(self) -> None:
-        self._flush(before=float("inf"))
+        self._closed.set()
+        if self._watch:
+            self._watch.result()
+        self._end_table()
+        self._write(self._groups.take_all())
 
-    def _flush(self, before: float) -> None:
-        ready = [self._groups.pop(key) for key in list(self._groups) if key[0] < before]
-        for group in sorted(ready, key=lambda group: group.first["time"]):
-            self._stream.write(json.dumps(self._event(group)).encode() + b"\n")
-        self._stream.flush()
+    def _end_table(self) -> None:
+        if self._times:
+            self._groups.add(self._times.finish())
 
-    def _event(self, group: _Group) -> dict[str, Any]:
+    def _write_when_due(self) -> None:
+        while not self._closed.wait(_SECONDS_BETWEEN_CHECKS):
+            with self._lock:
+                self._write(self._groups.take_due())
+
+    def _write(self, groups: list[Group]) -> None:
+        if groups:
+            self._stream.write("".join(f"{json.dumps(self._event(g))}\n" for g in groups).encode())
+            self._stream.flush()
+
+    def _event(self, group: Group) -> dict[str, Any]:
         flow, trained_on = group.first, self._manifest.trained_on
         protocol: int | None = flow.get("protocol")
         has_ports = protocol is None or protocol in _WITH_PORTS

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from flowsieve.detector.allow import AllowList
 from flowsieve.detector.explain import explain
 from flowsieve.detector.familiarity import Familiarity
-from flowsieve.detector.manifest import GRAPH_FILE, read_manifest
+from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, read_manifest
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.verdicts import attack_probability, decide
 from flowsieve.flows import exporters
@@ -25,6 +25,7 @@ from flowsieve.flows.table import Batch, FlowTable
 from flowsieve.runtime import Floats, Runner
 
 Warn = Callable[[str], None]
+_MLFLOW_FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code/**/*.py")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,12 @@ class Engine:
         from flowsieve.tracking.fetch import fetch
 
         return cls(fetch(str(model)))
+
+    @property
+    def files(self) -> list[Path]:
+        """The detector's own files, in a folder that may hold others."""
+        patterns = (MANIFEST_FILE, GRAPH_FILE, *_MLFLOW_FILES)
+        return [path for pattern in patterns for path in self.folder.glob(pattern)]
 
     @cached_property
     def _logits(self) -> Runner:

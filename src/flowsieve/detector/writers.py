@@ -1,4 +1,4 @@
-"""Write results as CSV or Parquet."""
+"""Write results as CSV, TSV or Parquet."""
 
 from typing import BinaryIO, Protocol
 
@@ -16,9 +16,9 @@ class Writer(Protocol):
 
 
 class CsvWriter:
-    def __init__(self, stream: BinaryIO, columns: pa.Schema):
-        self._stream = stream
-        stream.write(",".join(columns.names).encode() + b"\n")
+    def __init__(self, stream: BinaryIO, columns: pa.Schema, separator: str):
+        self._stream, self._separator = stream, separator
+        stream.write(separator.join(columns.names).encode() + b"\n")
         stream.flush()
 
     def write(self, results: pa.Table, source: str) -> None:
@@ -26,9 +26,9 @@ class CsvWriter:
             if field.type == pa.string():
                 results = results.set_column(position, field, spreadsheet_column(results[position]))
         try:
-            text = _csv(results, "none")
+            text = _csv(results, self._separator, "none")
         except pa.ArrowInvalid:  # Arrow quotes either all text or none, and some cell needs it.
-            text = _csv(results, "needed")
+            text = _csv(results, self._separator, "needed")
         self._stream.write(text)
         self._stream.flush()
 
@@ -36,11 +36,12 @@ class CsvWriter:
         self._stream.flush()
 
 
-def _csv(results: pa.Table, quoting: str) -> bytes:
+def _csv(results: pa.Table, separator: str, quoting: str) -> bytes:
     buffer = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(
-        results, buffer, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style=quoting
     )
+    pyarrow.csv.write_csv(results, buffer, options)
     return bytes(buffer.getvalue())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from flowsieve import console
 from flowsieve.detector.engine import Engine
 from flowsieve.detector.familiarity import TOLERANCE, UNFAMILIAR, Familiarity
+from flowsieve.detector.output import refuse_to_overwrite
 from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.evaluation import charts
 from flowsieve.flows.convert import convert
@@ -70,6 +71,7 @@ def check_files(
     """Whether any of the files has drifted."""
     if page.suffix.lower() not in (".html", ".htm"):
         raise FlowsieveError(f"{page}: the page's name must end in .html.")
+    refuse_to_overwrite(page, [*files, *engine.files])
     names, comparisons = engine.manifest.table.features, []
     for table in engine.reader(exporter, console.warn).open_all(files)[1]:
         comparison = compare(engine, table)

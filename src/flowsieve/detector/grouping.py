@@ -1,0 +1,87 @@
+"""Group alarms by source, target, class and time window, and tell when a group is complete."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+# Past this, all groups are due. One may then appear twice, with its count shared.
+MAX_OPEN_GROUPS = 100_000
+_MAX_OPEN_PORTS = 2_000_000
+# A stream's clock is the latest time among this many flows, so one wrong time does not stop it.
+_RECENT_FLOWS = 1_000
+_MICROSECONDS = 1_000_000
+
+# A row of results, with its `time` in microseconds.
+Alarm = dict[str, Any]
+
+
+@dataclass
+class Group:
+    first: Alarm
+    last_time: int
+    # When the group was opened, by the stream's clock and by this machine's.
+    opened_in_stream: int
+    opened_here: float
+    count: int = 0
+    attack_probability: float = 0
+    ports: set[int] = field(default_factory=set)
+
+
+class OpenGroups:
+    """Exporters write a flow when it ends, stamped with its start, so flows come out of order.
+
+    A stream's group therefore stays open for a window and `lateness_seconds` from its first
+    alarm's arrival, by whichever clock gets there first. Without a lateness it stays to the end.
+    """
+
+    def __init__(self, window_seconds: int, lateness_seconds: int | None):
+        self._window = window_seconds * _MICROSECONDS
+        self._patience = None if lateness_seconds is None else window_seconds + lateness_seconds
+        self._groups: dict[tuple[int, str | None, str | None, str], Group] = {}
+        self._recent: deque[int] = deque(maxlen=_RECENT_FLOWS)
+        self._clock: int | None = None
+
+    def advance(self, flow_times: Iterable[int]) -> None:
+        self._recent.extend(flow_times)
+        self._clock = max(self._recent, default=None)
+
+    def add(self, alarms: Iterable[Alarm]) -> None:
+        for alarm in alarms:
+            time = alarm["time"]
+            key = (time // self._window, alarm.get("src_ip"), alarm.get("dst_ip"), alarm["verdict"])
+            if key not in self._groups:
+                self._groups[key] = Group(alarm, time, self._clock or time, monotonic())
+            group = self._groups[key]
+            group.first = alarm if time < group.first["time"] else group.first
+            group.last_time = max(group.last_time, time)
+            group.count += 1
+            group.attack_probability = max(group.attack_probability, alarm["attack_probability"])
+            if alarm.get("dst_port") is not None:
+                group.ports.add(alarm["dst_port"])
+
+    def take_due(self) -> list[Group]:
+        ports_held = sum(len(group.ports) for group in self._groups.values())
+        if len(self._groups) > MAX_OPEN_GROUPS or ports_held > _MAX_OPEN_PORTS:
+            return self.take_all()
+        if self._patience is None:
+            return []
+        now = monotonic()
+        due = [
+            key for key, group in self._groups.items() if self._age(group, now) >= self._patience
+        ]
+        return _by_time([self._groups.pop(key) for key in due])
+
+    def take_all(self) -> list[Group]:
+        groups, self._groups = self._groups, {}
+        return _by_time(groups.values())
+
+    def _age(self, group: Group, now: float) -> float:
+        # A clock can also go back, as the 2017 exporter's does from 12:59 to 1:00.
+        in_stream = abs(self._clock - group.opened_in_stream) if self._clock else 0
+        return max(in_stream / _MICROSECONDS, now - group.opened_here)
+
+
+def _by_time(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: group.first["time"])
