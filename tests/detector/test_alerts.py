@@ -26,7 +26,7 @@ def written():
 def alerts_of(command, monkeypatch):
     """The time and count of each alert, and the warnings. A file comes in pieces of four rows."""
     for module in (frames, reader):
-        monkeypatch.setattr(module, "ROWS_A_PIECE", 4, raising=False)
+        monkeypatch.setattr(module, "ROWS_A_PIECE", 4)
 
     def call(flows, *options, source="in.parquet", **streaming):
         flows.to_parquet("in.parquet")

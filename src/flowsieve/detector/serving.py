@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
@@ -11,8 +12,13 @@ from flowsieve.detector.detector import as_frame
 from flowsieve.detector.engine import Engine, Options, result_columns
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import exporters
+from flowsieve.flows.columns import AT, FLAGS, WINDOWS, positions
+from flowsieve.flows.table import Batch
+from flowsieve.runtime import Floats
 
 EXPORTER_VARIABLE = "FLOWSIEVE_EXPORTER"
+# Fewer flows are taken to come from the training data's exporter, unless their values rule it out.
+ROWS_TO_TELL_EXPORTER = 20
 _SOURCE = "the request"
 
 
@@ -24,9 +30,8 @@ def _refuse(message: str) -> None:
 class ServedDetector:
     def __init__(self, folder: Path):
         self._engine = Engine(folder)
-        # Never recognised from a request: the verdict would depend on the other flows in it.
         named = os.environ.get(EXPORTER_VARIABLE)
-        self._exporter = exporters.named(named).name if named else self._engine.manifest.exporter
+        self._exporter = exporters.named(named).name if named else None
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
@@ -37,14 +42,50 @@ class ServedDetector:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
     def _score(self, flows: pd.DataFrame, exporter: str | None) -> pd.DataFrame:
-        table = self._engine.reader(exporter, _refuse).frame(flows, _SOURCE)
-        columns = result_columns([], Options(), with_file=False)
-        results = [
-            result for _, result in self._engine.score(table, columns, Options(), lambda _: None)
-        ]
+        is_assumed = not exporter and len(flows) < ROWS_TO_TELL_EXPORTER
+        assumed = self._engine.exporter if is_assumed else None
+        reader = self._engine.reader(assumed.name if assumed else exporter, _refuse)
+        table = reader.frame(flows, _SOURCE)
+        columns, results = result_columns([], Options(), with_file=False), []
+        for batch, result in self._engine.score(table, columns, Options(), lambda _: None):
+            if assumed:
+                _check_assumption(batch, assumed)
+            results.append(result)
         if table.rows != len(flows):
             raise FlowsieveError(f"{_SOURCE}: {len(flows) - table.rows} of its rows are blank.")
         return as_frame(results, columns).drop(columns="row")
+
+
+def _check_assumption(batch: Batch, exporter: exporters.Exporter) -> None:
+    """Refuse a flow with values that the exporter does not write."""
+
+    def column(name: str) -> Floats:
+        return batch.features[:, AT[name]]
+
+    forward_window, backward_window = map(column, WINDOWS)
+    shortest, absent = column("Min Packet Length"), exporter.absent_window
+    # Counted in payload, a TCP flow has a short packet, unless it was joined at one with data.
+    has_headers = (
+        (forward_window > absent) & (backward_window >= 0) & (column("Fwd PSH Flags") == 0)
+    )
+    has_headers &= shortest >= 40
+    signs = {
+        "packet lengths": shortest < 40 if exporter.lengths == "frame" else has_headers,
+        "flag counts": (exporter.flags in ("shuffled", "first packet"))
+        & (batch.features[:, positions(*FLAGS)] > 1).any(axis=1),
+        "subflows": exporter.subflows_are_totals
+        & (np.abs(column("Subflow Fwd Packets") - column("Total Fwd Packets")) > 0),
+        "idle times": exporter.has_idle_times & (column("Idle Max") > 1e14),
+        "initial windows": (absent == 0) & ((forward_window == -1) | (backward_window == -1))
+        | exporter.has_forward_window & (forward_window == -1) & (backward_window >= 0),
+    }
+    for aspect, is_foreign in signs.items():
+        if is_foreign.any():
+            raise FlowsieveError(
+                f"{_SOURCE}: row {batch.rows[is_foreign][0]}: its {aspect} do not fit {exporter.name}, "
+                f"the training data's exporter. Name the exporter in `params` or {EXPORTER_VARIABLE}, "
+                f"or send at least {ROWS_TO_TELL_EXPORTER} flows."
+            )
 
 
 def _as_flows(model_input: Any) -> pd.DataFrame:
