@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from flowsieve.detector.serving import EXPORTER_VARIABLE, ServedDetector
 from flowsieve.flows.columns import FEATURES, SUBFLOW_TOTALS, WINDOWS
 from flowsieve.tracking.packaging import package
-from tests.helpers import server
+from tests.helpers import run, server
 
 OTHER_EXPORTERS = {
     "java-2018": {WINDOWS[0]: -1, WINDOWS[1]: 512},
@@ -99,6 +100,12 @@ def test_another_exporter_is_recognised_refused_or_named(name, post, by_command,
         assert scores(named) == by_command(rows.to_csv(index=False), "--exporter", "cic-2017")
 
 
+def test_a_few_udp_flows_of_the_python_exporter_are_refused(post, flows):
+    udp = flows[:2].assign(**{"Min Packet Length": 70, **dict.fromkeys(WINDOWS, 0)})
+    snake_case = udp.rename(columns={"Flow Duration": "flow_duration"})
+    assert "row 1: its" in refusal(post(snake_case.to_csv(index=False)))
+
+
 def test_one_flow_is_scored(post, by_command, flows):
     assert scores(post(inputs=records(flows)[0])) == by_command(flows[:1].to_csv(index=False))
 
@@ -116,3 +123,9 @@ def test_the_exporter_in_the_environment_is_obeyed(detector_folder, by_command, 
     monkeypatch.setenv(EXPORTER_VARIABLE, "python-0.2")
     served = ServedDetector(detector_folder).predict(flows)["attack_probability"].tolist()
     assert served == by_command(flows.to_csv(index=False), "--exporter", "python-0.2")
+
+
+def test_serving_imports_only_what_the_model_requires():
+    code = "import sys, flowsieve.detector.serving; print(*sys.modules)"
+    loaded = set(run(sys.executable, "-c", code).stdout.split())
+    assert not loaded & {"xopen", "babel", "communityid", "flowsieve.console", "flowsieve.files"}

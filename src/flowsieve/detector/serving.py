@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
@@ -12,9 +11,7 @@ from flowsieve.detector.detector import as_frame
 from flowsieve.detector.engine import Engine, Options, result_columns
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import exporters
-from flowsieve.flows.columns import AT, FLAGS, WINDOWS, positions
 from flowsieve.flows.table import Batch
-from flowsieve.runtime import Floats
 
 EXPORTER_VARIABLE = "FLOWSIEVE_EXPORTER"
 # Fewer flows are taken to come from the training data's exporter, unless their values rule it out.
@@ -49,43 +46,24 @@ class ServedDetector:
         columns, results = result_columns([], Options(), with_file=False), []
         for batch, result in self._engine.score(table, columns, Options(), lambda _: None):
             if assumed:
-                _check_assumption(batch, assumed)
+                _check_assumption(batch, table.layout.name, assumed)
             results.append(result)
         if table.rows != len(flows):
             raise FlowsieveError(f"{_SOURCE}: {len(flows) - table.rows} of its rows are blank.")
         return as_frame(results, columns).drop(columns="row")
 
 
-def _check_assumption(batch: Batch, exporter: exporters.Exporter) -> None:
-    """Refuse a flow with values that the exporter does not write."""
-
-    def column(name: str) -> Floats:
-        return batch.features[:, AT[name]]
-
-    forward_window, backward_window = map(column, WINDOWS)
-    shortest, absent = column("Min Packet Length"), exporter.absent_window
-    # Counted in payload, a TCP flow has a short packet, unless it was joined at one with data.
-    has_headers = (
-        (forward_window > absent) & (backward_window >= 0) & (column("Fwd PSH Flags") == 0)
-    )
-    has_headers &= shortest >= 40
-    signs = {
-        "packet lengths": shortest < 40 if exporter.lengths == "frame" else has_headers,
-        "flag counts": (exporter.flags in ("shuffled", "first packet"))
-        & (batch.features[:, positions(*FLAGS)] > 1).any(axis=1),
-        "subflows": exporter.subflows_are_totals
-        & (np.abs(column("Subflow Fwd Packets") - column("Total Fwd Packets")) > 0),
-        "idle times": exporter.has_idle_times & (column("Idle Max") > 1e14),
-        "initial windows": (absent == 0) & ((forward_window == -1) | (backward_window == -1))
-        | exporter.has_forward_window & (forward_window == -1) & (backward_window >= 0),
-    }
-    for aspect, is_foreign in signs.items():
-        if is_foreign.any():
-            raise FlowsieveError(
-                f"{_SOURCE}: row {batch.rows[is_foreign][0]}: its {aspect} do not fit {exporter.name}, "
-                f"the training data's exporter. Name the exporter in `params` or {EXPORTER_VARIABLE}, "
-                f"or send at least {ROWS_TO_TELL_EXPORTER} flows."
-            )
+def _check_assumption(batch: Batch, layout: str, exporter: exporters.Exporter) -> None:
+    is_foreign = exporters.contradictions(batch.features, exporter)
+    # The Python exporter's UDP flows show only together with its column names.
+    if not is_foreign.any() and exporter.lengths != "frame":
+        is_foreign[:] = exporters.recognise(batch.features, layout).lengths == "frame"
+    if is_foreign.any():
+        raise FlowsieveError(
+            f"{_SOURCE}: row {batch.rows[is_foreign][0]}: its values do not fit {exporter.name}, "
+            f"the training data's exporter. Name the exporter in `params` or {EXPORTER_VARIABLE}, "
+            f"or send at least {ROWS_TO_TELL_EXPORTER} flows."
+        )
 
 
 def _as_flows(model_input: Any) -> pd.DataFrame:
