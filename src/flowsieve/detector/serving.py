@@ -11,8 +11,11 @@ from flowsieve.detector.detector import as_frame
 from flowsieve.detector.engine import Engine, Options, result_columns
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import exporters
+from flowsieve.flows.table import Batch
 
 EXPORTER_VARIABLE = "FLOWSIEVE_EXPORTER"
+# Fewer flows are taken to come from the training data's exporter, unless their values rule it out.
+ROWS_TO_TELL_EXPORTER = 20
 _SOURCE = "the request"
 
 
@@ -24,9 +27,8 @@ def _refuse(message: str) -> None:
 class ServedDetector:
     def __init__(self, folder: Path):
         self._engine = Engine(folder)
-        # Never recognised from a request: the verdict would depend on the other flows in it.
         named = os.environ.get(EXPORTER_VARIABLE)
-        self._exporter = exporters.named(named).name if named else self._engine.manifest.exporter
+        self._exporter = exporters.named(named).name if named else None
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
@@ -37,14 +39,31 @@ class ServedDetector:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
     def _score(self, flows: pd.DataFrame, exporter: str | None) -> pd.DataFrame:
-        table = self._engine.reader(exporter, _refuse).frame(flows, _SOURCE)
-        columns = result_columns([], Options(), with_file=False)
-        results = [
-            result for _, result in self._engine.score(table, columns, Options(), lambda _: None)
-        ]
+        is_assumed = not exporter and len(flows) < ROWS_TO_TELL_EXPORTER
+        assumed = self._engine.exporter if is_assumed else None
+        reader = self._engine.reader(assumed.name if assumed else exporter, _refuse)
+        table = reader.frame(flows, _SOURCE)
+        columns, results = result_columns([], Options(), with_file=False), []
+        for batch, result in self._engine.score(table, columns, Options(), lambda _: None):
+            if assumed:
+                _check_assumption(batch, table.layout.name, assumed)
+            results.append(result)
         if table.rows != len(flows):
             raise FlowsieveError(f"{_SOURCE}: {len(flows) - table.rows} of its rows are blank.")
         return as_frame(results, columns).drop(columns="row")
+
+
+def _check_assumption(batch: Batch, layout: str, exporter: exporters.Exporter) -> None:
+    is_foreign = exporters.contradictions(batch.features, exporter)
+    # The Python exporter's UDP flows show only together with its column names.
+    if not is_foreign.any() and exporter.lengths != "frame":
+        is_foreign[:] = exporters.recognise(batch.features, layout).lengths == "frame"
+    if is_foreign.any():
+        raise FlowsieveError(
+            f"{_SOURCE}: row {batch.rows[is_foreign][0]}: its values do not fit {exporter.name}, "
+            f"the training data's exporter. Name the exporter in `params` or {EXPORTER_VARIABLE}, "
+            f"or send at least {ROWS_TO_TELL_EXPORTER} flows."
+        )
 
 
 def _as_flows(model_input: Any) -> pd.DataFrame:
