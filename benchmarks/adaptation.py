@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from flowsieve import console, paths
+from flowsieve.commands.adapt import fine_tuning_spec
 from flowsieve.datasets.additions import Additions, joint_split, read_flows
-from flowsieve.evaluation import charts
 from flowsieve.evaluation.confusion import confusion, per_class, summary
-from flowsieve.evaluation.scores import Scores
+from flowsieve.evaluation.predictions import Scores
 from flowsieve.flows import exporters
 from flowsieve.flows.fingerprints import fingerprints
-from flowsieve.flows.reader import Reader
+from flowsieve.output.canvas import GREY, canvas, png
+from flowsieve.readers.reader import Reader
 from flowsieve.runtime import Runner
-from flowsieve.studies.adapt import fine_tuning_spec
-from flowsieve.training.experiment import run_experiment
+from flowsieve.training.fit import run_experiment
 from flowsieve.training.outcome import load_outcomes
 
 BENIGN_FLOWS = 2_000
@@ -108,7 +108,7 @@ def run(bench):
         f"{', '.join(file.name for file in files)}. "
         f"Base: {bench.described}; python benchmarks adaptation"
     )
-    figure, both = charts.canvas(7.5, 3.4, columns=2)
+    figure, both = canvas(7.5, 3.4, columns=2)
     for column, (axes, title) in enumerate(
         zip(both, ("False alarms, %", "Attacks flagged, %"), strict=True)
     ):
@@ -119,12 +119,10 @@ def run(bench):
                 "o-",
                 label=method,
             )
-        axes.axhline(
-            results["unadapted", 0][column], color=charts.GREY, linestyle="--", label="unadapted"
-        )
+        axes.axhline(results["unadapted", 0][column], color=GREY, linestyle="--", label="unadapted")
         axes.set(title=title, xlabel="labelled flows of each attack class", ylim=(0, None))
     both[1].legend()
-    (paths.REPORTS / "adaptation.png").write_bytes(charts.png(figure, caption))
+    (paths.REPORTS / "adaptation.png").write_bytes(png(figure, caption))
     console.say(caption)
     header = [
         "method",

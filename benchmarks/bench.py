@@ -7,13 +7,13 @@ import pandas as pd
 from xgboost import XGBClassifier
 
 from flowsieve import paths
+from flowsieve.commands.project import enter_project
 from flowsieve.datasets.split import read_split
 from flowsieve.errors import FlowsieveError
-from flowsieve.models.gaps import fill_gaps, training_medians
+from flowsieve.models.encodings import fill_gaps, training_medians
 from flowsieve.models.specs import changed
-from flowsieve.project import enter_project
-from flowsieve.training.deploy import write_detector
-from flowsieve.training.experiment import run_experiment
+from flowsieve.registry.build import write_detector
+from flowsieve.training.fit import run_experiment
 
 
 class Bench:

@@ -13,14 +13,14 @@ from timing import race
 
 from flowsieve import Detector, console, paths
 from flowsieve.datasets.split import read_split
-from flowsieve.evaluation import charts
 from flowsieve.evaluation.intervals import over_seeds
 from flowsieve.evaluation.metrics import figures
-from flowsieve.evaluation.wording import plus_minus
 from flowsieve.models.specs import changed
-from flowsieve.models.trees import build_trees
-from flowsieve.studies import tables
-from flowsieve.training.experiment import run_experiment
+from flowsieve.output.canvas import BLUE, ORANGE, canvas, png
+from flowsieve.output.wording import plus_minus
+from flowsieve.studies import means
+from flowsieve.training.fit import run_experiment
+from flowsieve.training.trees import build_trees
 
 MOST_FLOWS = 200_000
 PEER = "xgboost"
@@ -64,15 +64,15 @@ def validation_f1(outcome, budget):
 
 
 def draw(rates, figures, trees, caption):
-    figure, axes = charts.canvas(7.5, 4.2)
+    figure, axes = canvas(7.5, 4.2)
     for number, (name, rate) in enumerate(rates.items()):
-        value, low, high = tables.mean_of(figures[name], "macro_f1")
+        value, low, high = means.mean_of(figures[name], "macro_f1")
         axes.errorbar(
             rate,
             value,
             np.nan_to_num([[value - low], [high - value]]),
             fmt="osD^v<>"[number % 7],
-            color=charts.ORANGE if name in trees else charts.BLUE,
+            color=ORANGE if name in trees else BLUE,
             elinewidth=0.6,
             label=name,
         )
@@ -81,7 +81,7 @@ def draw(rates, figures, trees, caption):
     axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
     figure.legend(loc="outside right upper")
     PICTURE.parent.mkdir(exist_ok=True)
-    PICTURE.write_bytes(charts.png(figure, caption))
+    PICTURE.write_bytes(png(figure, caption))
 
 
 def run(bench):
@@ -95,13 +95,13 @@ def run(bench):
     scorers = [scorer(bench, name, outcomes[0], flows) for name, outcomes in models.items()]
     costs = race(*scorers, rounds=5)
     rates = {name: len(flows) / cost.seconds for name, cost in zip(models, costs, strict=True)}
-    figures = {name: tables.detector_figures(outcomes, budget) for name, outcomes in models.items()}
+    figures = {name: means.detector_figures(outcomes, budget) for name, outcomes in models.items()}
     validation = {
         name: np.array([validation_f1(outcome, budget) for outcome in outcomes])
         for name, outcomes in models.items()
     }
 
-    caption = f"{tables.describe_data(models['sieve'])}; python benchmarks frontier"
+    caption = f"{means.describe_data(models['sieve'])}; python benchmarks frontier"
     draw(rates, figures, tree_specs(bench.params), caption)
     console.say(f"{caption}\nPicture: {PICTURE}")
     header = ["model", "flows a second", f"÷ {PEER}", "validation macro-F1 − sieve"]
@@ -113,9 +113,9 @@ def run(bench):
                 f"{round(rate, -3):,.0f}",
                 f"{rate / rates[PEER]:.1f}",
                 plus_minus(over_seeds(validation[name] - validation["sieve"]), 1, 3, "+"),
-                plus_minus(tables.mean_of(figures[name], "macro_f1"), 1, 3),
-                plus_minus(tables.paired(figures[name], figures["sieve"], "macro_f1"), 1, 3, "+"),
-                plus_minus(tables.mean_of(figures[name], "false_alarm_rate"), 100, 2),
+                plus_minus(means.mean_of(figures[name], "macro_f1"), 1, 3),
+                plus_minus(means.paired(figures[name], figures["sieve"], "macro_f1"), 1, 3, "+"),
+                plus_minus(means.mean_of(figures[name], "false_alarm_rate"), 100, 2),
             ]
             for name, rate in rates.items()
         ],

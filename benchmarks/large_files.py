@@ -7,7 +7,7 @@ import pyarrow.csv
 from timing import Cost, command_cost, show_comparisons
 
 from flowsieve import paths
-from flowsieve.scaffold import create_project
+from flowsieve.commands.scaffold import create_project
 
 N_FILES = 8  # as in the official archive
 PEER_SCORE = """

@@ -1,7 +1,7 @@
 """The networks as one would first write them: with a token axis and MultiHeadAttention."""
 
 from flowsieve.models.backend import keras
-from flowsieve.models.tokens import Positions
+from flowsieve.models.network import Positions
 
 layers = keras.layers
 

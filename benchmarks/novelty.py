@@ -15,10 +15,9 @@ from sklearn.metrics import roc_auc_score
 from flowsieve import Detector, console
 from flowsieve.datasets.split import Rows
 from flowsieve.detector.familiarity import UNFAMILIAR
-from flowsieve.models.encodings import signed_log
-from flowsieve.models.gaps import fill_gaps, training_medians
-from flowsieve.training.deploy import write_detector
-from flowsieve.training.experiment import run_experiment
+from flowsieve.models.encodings import fill_gaps, signed_log, training_medians
+from flowsieve.registry.build import write_detector
+from flowsieve.training.fit import run_experiment
 
 
 def without_class(split, label):

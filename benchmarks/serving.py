@@ -13,8 +13,8 @@ import requests
 
 from flowsieve import console
 from flowsieve.errors import FlowsieveError
+from flowsieve.registry.packaging import package
 from flowsieve.tracking import store  # noqa: F401 (it keeps MLflow quiet)
-from flowsieve.tracking.packaging import package
 
 N_CLIENTS, BAD_EVERY = 4, 10
 # By the flows in a request.

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from flowsieve import console, paths
 from flowsieve.datasets.pool import Pool
-from flowsieve.datasets.sample import make_split
-from flowsieve.datasets.source import Source
+from flowsieve.datasets.selection import make_split
+from flowsieve.datasets.split import Source
 from flowsieve.evaluation.metrics import figures
 from flowsieve.params import SplitSettings
-from flowsieve.training.experiment import run_experiment
+from flowsieve.training.fit import run_experiment
 from flowsieve.training.folds import cross_fit
 
 HEADER = (

@@ -11,8 +11,7 @@ from flowsieve.flows.columns import FEATURES
 from flowsieve.models.backend import keras, tf
 from flowsieve.models.encodings import fit_encoding
 from flowsieve.models.network import build_network
-from flowsieve.training.fit import Examples, run_epoch
-from flowsieve.training.step import training_step
+from flowsieve.training.loop import Examples, run_epoch, training_step
 
 TRAINING_ROWS, N_CLASSES, BATCH_SIZE = 72_000, 12, 256
 

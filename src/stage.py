@@ -19,5 +19,5 @@ if __name__ == "__main__":
     with plain_errors():
         params = load_params()
         check_disk_space()
-        package = "datasets" if name in ("ingest", "sample") else "studies"
-        import_module(f"flowsieve.{package}.{name}").run(params, *arguments)
+
+        import_module(f"flowsieve.stages.{name}").run(params, *arguments)

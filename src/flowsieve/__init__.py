@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowsieve.errors import FlowsieveError
 
 if TYPE_CHECKING:
-    from flowsieve.detector.detector import Detector
+    from flowsieve.api import Detector
 
 __all__ = ["Detector", "FlowsieveError"]
 
@@ -18,7 +18,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `flowsieve --help` loads neither pandas nor ONNX Runtime.
     if name == "Detector":
-        from flowsieve.detector.detector import Detector
+        from flowsieve.api import Detector
 
         return Detector
     raise AttributeError(f"module 'flowsieve' has no attribute {name!r}")

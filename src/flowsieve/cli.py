@@ -4,12 +4,15 @@ import json
 import signal
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from flowsieve import console, paths
+
+if TYPE_CHECKING:
+    from flowsieve.detector.engine import Engine
 
 app = typer.Typer(
     help="Network intrusion detection on flow records.",
@@ -59,16 +62,17 @@ class EntryPoint(StrEnum):
     transfer = "transfer"
 
 
-def _champion_or(model: str | None) -> str:
-    from flowsieve.project import registered_name
+def _load(model: str | None) -> "Engine":
+    from flowsieve.api import load_engine
+    from flowsieve.commands.project import registered_name
 
-    return model or f"models:/{registered_name()}@champion"
+    return load_engine(model or f"models:/{registered_name()}@champion")
 
 
 @app.command()
 def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """Write a new project into a new or empty folder."""
-    from flowsieve.scaffold import create_project
+    from flowsieve.commands.scaffold import create_project
 
     create_project(folder)
     console.say(f"Made a project in {folder}. Next, in that folder: uv run dvc repro")
@@ -88,10 +92,10 @@ def download(
 @app.command()
 def inspect(files: Files, as_json: AsJson = False, exporter: Exporter = None) -> None:
     """Tell what is read from flow files."""
-    from flowsieve.flows.inspection import describe
-    from flowsieve.flows.inspection import inspect as inspect_tables
-    from flowsieve.flows.reader import Reader
-    from flowsieve.project import table_hints
+    from flowsieve.commands.project import table_hints
+    from flowsieve.readers.inspection import describe
+    from flowsieve.readers.inspection import inspect as inspect_tables
+    from flowsieve.readers.reader import Reader
 
     reader = Reader(hints=table_hints(), exporter=exporter, report=console.warn)
     found = inspect_tables(table for file in files for table in reader.tables(file))
@@ -132,14 +136,14 @@ def score(
     ] = 300,
 ) -> None:
     """Give each flow a verdict."""
+    from flowsieve.commands.score import score_files
     from flowsieve.detector.allow import AllowList
-    from flowsieve.detector.engine import Engine, Options
-    from flowsieve.detector.job import score_files
-    from flowsieve.detector.output import Output
+    from flowsieve.detector.engine import Options
+    from flowsieve.output.destination import Output
 
     options = Options(threshold, explain, AllowList(allow) if allow else None)
     output = Output(out, format, window, time_zone, date_order, lateness)
-    score_files(Engine.load(_champion_or(model)), files, output, options, exporter)
+    score_files(_load(model), files, output, options, exporter)
 
 
 @app.command()
@@ -151,10 +155,9 @@ def drift(
     exporter: Exporter = None,
 ) -> None:
     """Compare flows with a detector's training data. Exits with 3 if they are far from it."""
-    from flowsieve.detector.engine import Engine
-    from flowsieve.studies.drift import check_files
+    from flowsieve.commands.drift import check_files
 
-    if check_files(Engine.load(_champion_or(model)), files, exporter, out, as_json):
+    if check_files(_load(model), files, exporter, out, as_json):
         raise typer.Exit(DRIFT_EXIT_STATUS)
 
 
@@ -168,8 +171,8 @@ def adapt(
     exporter: Exporter = None,
 ) -> None:
     """Fine-tune the champion on your flows, and register the result through the promotion gate."""
-    from flowsieve.project import enter_project, registered_name
-    from flowsieve.studies.adapt import adapt_champion
+    from flowsieve.commands.adapt import adapt_champion
+    from flowsieve.commands.project import enter_project, registered_name
 
     files = [file if str(file) == "-" else file.resolve() for file in files]
     adapt_champion(
@@ -185,7 +188,7 @@ def adapt(
 @app.command()
 def models() -> None:
     """List the registered versions."""
-    from flowsieve.tracking.listing import HEADER, version_rows
+    from flowsieve.registry.versions import HEADER, version_rows
 
     console.show_table(HEADER, version_rows(), stdout=True, left=len(HEADER))
 
@@ -193,35 +196,37 @@ def models() -> None:
 @app.command()
 def promote(version: int, name: Name = None) -> None:
     """Make a version the champion."""
-    from flowsieve.project import registered_name
-    from flowsieve.tracking import registry
+    from flowsieve.commands.project import registered_name
+    from flowsieve.registry import versions
 
-    console.say(registry.promote(name or registered_name(), version))
+    console.say(versions.promote(name or registered_name(), version))
 
 
 @app.command()
 def rollback(name: Name = None) -> None:
     """Make the champion's predecessor the champion again."""
-    from flowsieve.project import registered_name
-    from flowsieve.tracking import registry
+    from flowsieve.commands.project import registered_name
+    from flowsieve.registry import versions
 
-    console.say(registry.rollback(name or registered_name()))
+    console.say(versions.rollback(name or registered_name()))
 
 
 @app.command()
 def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None) -> None:
     """Write a self-contained detector for another machine."""
-    from flowsieve.tracking import registry
+    from flowsieve.registry import versions
 
-    origin = registry.export(_champion_or(model), folder).manifest.trained_on
+    engine = _load(model)
+    versions.export(engine, folder)
+    origin = engine.manifest.trained_on
     console.say(f"Wrote {folder}: {origin.model}, trained on {origin.data}.")
 
 
 @app.command()
 def worker() -> None:
     """Run trials of the search that FLOWSIEVE_SEARCH_STORAGE names, beside other workers."""
-    from flowsieve.project import enter_project
-    from flowsieve.studies.search import work
+    from flowsieve.commands.project import enter_project
+    from flowsieve.stages.search import work
 
     work(enter_project())
 
@@ -229,8 +234,8 @@ def worker() -> None:
 @app.command()
 def restore() -> None:
     """Log the pipeline's runs and register its detector again, without training."""
-    from flowsieve.project import enter_project
-    from flowsieve.studies.restore import restore_tracking
+    from flowsieve.commands.project import enter_project
+    from flowsieve.commands.restore import restore_tracking
 
     restore_tracking(enter_project())
 
@@ -240,8 +245,8 @@ def run(
     entry_point: EntryPoint, model: Annotated[str, Option(help="For `train`.")] = "sto"
 ) -> None:
     """Run an entry point of MLproject, with the data that it needs."""
-    from flowsieve.project import enter_project
-    from flowsieve.studies.entry_points import run_entry_point
+    from flowsieve.commands.entry_points import run_entry_point
+    from flowsieve.commands.project import enter_project
 
     run_entry_point(enter_project(), entry_point, model)
 

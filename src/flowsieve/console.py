@@ -1,12 +1,13 @@
 """Messages, tables and progress for the person at the terminal."""
 
 import io
+import itertools
 import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from rich import box
 from rich.console import Console
@@ -16,6 +17,8 @@ from rich.table import Table
 from flowsieve.errors import FlowsieveError
 
 _SECONDS_BETWEEN_LOG_LINES = 15
+# The time left is estimated from the speed over this long, which must span several slow runs.
+_SECONDS_OF_SPEED = 7200
 
 
 def _console(stderr: bool) -> Console:
@@ -67,63 +70,60 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
 
 
+class _Bar:
+    """A bar on a terminal, and an occasional line in a log."""
+
+    def __init__(self, title: str, total: float | None, hidden: bool):
+        self._hidden, self._last_line = hidden, time.monotonic()
+        self.display = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=20),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=_messages,
+            transient=True,
+            redirect_stdout=False,
+            speed_estimate_period=_SECONDS_OF_SPEED,
+            disable=hidden or not _messages.is_terminal,
+        )
+        self.display.add_task(_printable(title), total=total, note="")
+        [self.task] = self.display.tasks
+
+    def update(self, done: float, note: str) -> None:
+        self.display.update(self.task.id, completed=done)
+        if left := self.task.time_remaining:
+            note += f", up to {duration(left)} left"
+        self.display.update(self.task.id, note=note)
+        is_due = time.monotonic() - self._last_line > _SECONDS_BETWEEN_LOG_LINES
+        if self.display.disable and is_due and not self._hidden:
+            self._last_line = time.monotonic()
+            say(f"{self.task.description}: {note}")
+
+    def shown(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.display.disable else self.display
+
+
 @contextmanager
 def progress(
     title: str, total: float | None, hidden: bool = False
 ) -> Iterator[Callable[[float, str], None]]:
-    """Yield `update(done, note)`: a bar on a terminal, an occasional line in a log."""
-    started = last_line = time.monotonic()
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=20),
-        TextColumn("{task.fields[note]}", markup=False),
-        console=_messages,
-        transient=True,
-        redirect_stdout=False,
-        disable=hidden or not _messages.is_terminal,
-    )
-    task = bar.add_task(_printable(title), total=total, note="")
-
-    def update(done: float, note: str) -> None:
-        nonlocal last_line
-        now = time.monotonic()
-        if total and done:
-            note += f", up to {duration((now - started) / done * max(total - done, 0))} left"
-        bar.update(task, completed=done, note=note)
-        if bar.disable and not hidden and now - last_line > _SECONDS_BETWEEN_LOG_LINES:
-            last_line = now
-            say(f"{title}: {note}")
-
-    if bar.disable:
-        yield update
-    else:
-        with bar:
-            yield update
+    """Yield `update(done, note)`."""
+    bar = _Bar(title, total, hidden)
+    with bar.shown():
+        yield bar.update
 
 
-class Countdown:
-    """Says now and then how much of a series of runs is left."""
+@contextmanager
+def series(title: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yield `tick()`, to call after each of `total` runs."""
+    bar, ticks = _Bar(title, total, hidden=False), itertools.count(1)
 
-    def __init__(self, title: str, total: int):
-        self._title, self._total, self._done, self._worked = title, total, 0, 0
-        self._started = self._last_line = time.monotonic()
+    def tick(is_free: bool = False) -> None:
+        # A run that took no work says nothing about the time of those to come.
+        bar.task.total = (bar.task.total or 0) - is_free
+        bar.update(bar.task.completed + (not is_free), f"{next(ticks)} of {total} runs")
 
-    def tick(self, is_free: bool = False) -> None:
-        """A run that took no work says nothing about those to come."""
-        self._done += 1
-        self._worked += not is_free
-        now = time.monotonic()
-        if (
-            not is_free
-            and self._done < self._total
-            and now - self._last_line > _SECONDS_BETWEEN_LOG_LINES
-        ):
-            self._last_line = now
-            left = (now - self._started) / self._worked * (self._total - self._done)
-            say(
-                f"{self._title}: {self._done} of {self._total} runs, about {duration(left)} left",
-                "dim",
-            )
+    with bar.shown():
+        yield tick
 
 
 @contextmanager

@@ -9,11 +9,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from flowsieve.errors import FlowsieveError
-from flowsieve.processes import has_ended
 
 MIN_FREE_BYTES = 200 * 1024**2
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def has_ended(pid: int) -> bool:
+    try:
+        # In a container without an init process, a killed one stays listed as a zombie.
+        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 def check_disk_space(folder: Path = Path()) -> None:

@@ -9,8 +9,7 @@ from ruamel.yaml.error import YAMLError
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.schemas import Hints
-from flowsieve.models.specs import NetworkSpec, Spec, Training, changed
-from flowsieve.settings import Settings
+from flowsieve.models.specs import NetworkSpec, Settings, Spec, Training, changed
 
 PARAMS_FILE = Path("params.yaml")
 TUNED = "sto-tuned"

@@ -1,8 +1,10 @@
-"""Where a project keeps its files, relative to its folder."""
+"""Where the package is, and where a project keeps its files, relative to its folder."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
+PACKAGE = Path(__file__).parent
 INCOMING = Path("data/incoming")
 RAW = Path("data/raw/flows.parquet")
 SOURCE_RECORD = Path("data/source.json")
@@ -28,3 +30,9 @@ def project_folder() -> Path:
     return next(
         (folder for folder in (here, *here.parents) if (folder / "dvc.yaml").exists()), here
     )
+
+
+def source_files(entries: Iterable[str]) -> list[Path]:
+    """The modules that these files and folders of the package hold."""
+    found = (PACKAGE / entry for entry in entries)
+    return [file for at in found for file in (sorted(at.rglob("*.py")) if at.is_dir() else [at])]

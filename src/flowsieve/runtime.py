@@ -1,4 +1,4 @@
-"""Run an ONNX graph on any number of rows."""
+"""Run an ONNX graph on any number of rows, and decide verdicts. Class 0 is the benign one."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 INPUT = "features"
 # Fewer leave the threads waiting for Python's lock; more overflow a core's cache.
 _ROWS_A_CALL = 800
-
 Floats = NDArray[np.float32]
 
 
@@ -48,3 +47,15 @@ class Runner:
 
     def _run_piece(self, x: Floats) -> list[Floats]:
         return list(self._session.run(self._outputs, {INPUT: np.ascontiguousarray(x)}))
+
+
+def attack_probability(probabilities: NDArray[np.floating]) -> NDArray[np.floating]:
+    return 1 - probabilities[:, 0]
+
+
+def decide(probabilities: NDArray[np.floating], threshold: float) -> NDArray[np.int64]:
+    """A flow over the threshold gets its likeliest attack class, any other class 0."""
+    alarms = np.flatnonzero(attack_probability(probabilities) > threshold)
+    verdicts = np.zeros(len(probabilities), np.int64)
+    verdicts[alarms] = probabilities[alarms, 1:].argmax(axis=1) + 1
+    return verdicts

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from flowsieve.datasets.download import ARCHIVE, PUBLISHER, download
-from flowsieve.datasets.ingest import flow_files
+from flowsieve.datasets.incoming import flow_files
 from flowsieve.errors import FlowsieveError
 from tests.helpers import run
 

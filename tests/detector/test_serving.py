@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from flowsieve.detector.serving import EXPORTER_VARIABLE, ServedDetector
 from flowsieve.flows.columns import FEATURES, SUBFLOW_TOTALS, WINDOWS
-from flowsieve.tracking.packaging import package
+from flowsieve.registry.packaging import package
 from tests.helpers import run, server
 
 OTHER_EXPORTERS = {

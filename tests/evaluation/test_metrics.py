@@ -9,8 +9,8 @@ from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 from flowsieve.evaluation.confusion import per_class
 from flowsieve.evaluation.intervals import over_rows, over_seeds, share
 from flowsieve.evaluation.metrics import areas, figures, lost_classes, rank_key
-from flowsieve.evaluation.scores import Scores
-from flowsieve.evaluation.verdicts import decide
+from flowsieve.evaluation.predictions import Scores
+from flowsieve.runtime import decide
 
 
 def sure_of(verdicts, n_classes=3):

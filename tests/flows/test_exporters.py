@@ -3,12 +3,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flowsieve.datasets.meter import Packet, measure
+from flowsieve.capture.features import Packet, measure
 from flowsieve.flows.columns import AT, FEATURES, FLAGS, SUBFLOW_TOTALS, WINDOWS
 from flowsieve.flows.convert import convert
 from flowsieve.flows.exporters import CIC_2017, EXPORTERS, recognise
 from flowsieve.flows.lengths import refresh_derived
-from flowsieve.flows.reader import Reader
+from flowsieve.readers.reader import Reader
 
 
 def matrix(frame):

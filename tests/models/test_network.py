@@ -6,13 +6,12 @@ from sklearn.preprocessing import StandardScaler
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.columns import AT, FEATURES
 from flowsieve.models.backend import keras
-from flowsieve.models.encodings import fit_encoding
-from flowsieve.models.export import export
-from flowsieve.models.gaps import fill_gaps
+from flowsieve.models.encodings import fill_gaps, fit_encoding
 from flowsieve.models.network import attend, build_network
 from flowsieve.models.specs import NetworkSpec, Training, changed
+from flowsieve.models.to_onnx import export
 from flowsieve.runtime import Runner
-from flowsieve.training.experiment import run_experiment
+from flowsieve.training.fit import run_experiment
 
 
 @pytest.mark.parametrize(("width", "n_heads"), [(78, 4), (128, 8)])
@@ -172,6 +171,6 @@ def test_what_cannot_be_exported_is_an_error(layer, message, split):
 
 
 def test_a_run_whose_graph_differs_from_its_network_fails(split, monkeypatch):
-    monkeypatch.setattr("flowsieve.models.export._activated", lambda layer, x: x)
+    monkeypatch.setattr("flowsieve.models.to_onnx._activated", lambda layer, x: x)
     with pytest.raises(FlowsieveError, match="differs from the trained network"):
         run_experiment(NetworkSpec(training=Training(epochs=1)), split)

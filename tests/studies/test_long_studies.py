@@ -9,7 +9,7 @@ from flowsieve.datasets.simulate import simulate
 from flowsieve.evaluation.intervals import Estimate
 from flowsieve.flows.columns import FEATURES
 from flowsieve.models.network import build_network
-from flowsieve.studies.audit import verdicts
+from flowsieve.studies.audit import claims
 from flowsieve.studies.audit.claims import same_size_mlp
 from tests.helpers import edit_params, run, tracked_runs
 
@@ -72,11 +72,11 @@ def test_transfer_fills_the_matrix(project):
 
 @pytest.mark.parametrize(
     ("low", "high", "verdict"),
-    [(1, 6, verdicts.HOLDS), (1, 4, verdicts.SMALLER), (-1, 4, verdicts.FAILS),
-     (-1, 6, verdicts.UNCLEAR), (math.nan, math.nan, verdicts.UNCLEAR)],
+    [(1, 6, claims.HOLDS), (1, 4, claims.SMALLER), (-1, 4, claims.FAILS),
+     (-1, 6, claims.UNCLEAR), (math.nan, math.nan, claims.UNCLEAR)],
 )  # fmt: skip
 def test_verdicts_on_a_claimed_gain_of_five(low, high, verdict):
-    assert verdicts.on_gain(Estimate(2, low, high), 5) == verdict
+    assert claims.on_gain(Estimate(2, low, high), 5) == verdict
 
 
 def test_the_mlp_that_stands_in_for_sto_has_its_size(params):

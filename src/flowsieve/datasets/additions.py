@@ -17,9 +17,9 @@ from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.flows import exporters
 from flowsieve.flows.convert import convert
 from flowsieve.flows.fingerprints import fingerprints
-from flowsieve.flows.inspection import NEGATIVE_DURATION, has_negative_duration, no_flows
 from flowsieve.flows.labels import label_key
-from flowsieve.flows.table import FlowTable
+from flowsieve.readers.inspection import NEGATIVE_DURATION, has_negative_duration, no_flows
+from flowsieve.readers.table import FlowTable
 
 MIN_FLOWS, MAX_FLOWS = 50, 2_000_000
 # More would drown the replayed rows, and take gigabytes once encoded.

@@ -12,14 +12,13 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from flowsieve.datasets.partition import Indices
-from flowsieve.datasets.source import ROLE, Source
-from flowsieve.datasets.split import feature_matrix
+from flowsieve.datasets.split import ROLE, Source, feature_matrix
 from flowsieve.errors import FlowsieveError, some
-from flowsieve.flows.ahead import one_ahead
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.flows.labels import CICIDS2017_CLASSES, STUDY_CLASSES, clean_label, label_key
-from flowsieve.flows.timestamps import parse_times
 from flowsieve.params import Sample
+from flowsieve.readers.table import one_ahead
+from flowsieve.readers.timestamps import parse_times
 
 CICIDS2017_COUNTS = dict(
     zip(

@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from flowsieve import console
-from flowsieve.datasets.parquet import parquet_writer
-from flowsieve.datasets.source import ROLE, Source
+from flowsieve.datasets.split import ROLE, Source, parquet_writer
 from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
 from flowsieve.flows.columns import IDENTIFIERS, NUMERIC_IDENTIFIERS
 from flowsieve.flows.convert import convert
 from flowsieve.flows.exporters import Exporter
-from flowsieve.flows.inspection import (
+from flowsieve.flows.labels import label_key
+from flowsieve.flows.schemas import map_text
+from flowsieve.readers.inspection import (
     NEGATIVE_DURATION,
     count_values,
     has_negative_duration,
     no_flows,
 )
-from flowsieve.flows.labels import label_key
-from flowsieve.flows.layouts import Layout
-from flowsieve.flows.table import Batch, FlowTable, map_text
+from flowsieve.readers.layouts import Layout
+from flowsieve.readers.table import Batch, FlowTable
 
 MAX_CLASSES = 500
 

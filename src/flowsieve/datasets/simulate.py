@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import pandas as pd
 
-from flowsieve.datasets.meter import Packet, measure
+from flowsieve.capture.features import Packet, measure
 from flowsieve.flows.columns import FEATURES
 from flowsieve.flows.labels import BENIGN
 

@@ -1,4 +1,4 @@
-"""The rows that one experiment trains, validates and tests on."""
+"""The rows that one experiment trains, validates and tests on, and where they came from."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -12,15 +12,35 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from flowsieve.datasets.parquet import parquet_writer
 from flowsieve.datasets.partition import draw
-from flowsieve.datasets.source import PART, Source
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.fingerprints import fingerprints
-from flowsieve.flows.schemas import Schema
-from flowsieve.flows.table import category_codes
+from flowsieve.flows.schemas import Schema, category_codes
 
+# Columns that the raw and sampled files hold beside the features and identifiers.
+ROLE = "flowsieve_role"
+PART = "flowsieve_part"
 PARTS = ("train", "validation", "test", "unseen")
+
+
+class Source(BaseModel, frozen=True):
+    simulated: bool
+    files: list[str]
+    # Scored, but never sampled. They are not among `files`.
+    unseen_files: list[str] = []
+    table: Schema
+    exporter: str | None
+    rows: int
+    classes: dict[str, int]
+    set_aside: dict[str, int]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(["simulated data"] * self.simulated + self.files)
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        return cls.model_validate_json(path.read_bytes())
 
 
 class About(BaseModel, frozen=True):
@@ -128,3 +148,9 @@ def read_split(folder: Path, seed: int) -> Split:
         raise FlowsieveError(f"{path}: not found. Run `dvc repro sample` first.")
     table = pq.read_table(path)
     return as_split(table, About.model_validate_json(table.schema.metadata[b"flowsieve"]))
+
+
+def parquet_writer(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
+    # A dictionary for numbers would save a fifth of the space and take half as long again.
+    text = [field.name for field in columns if field.type == pa.string()]
+    return pq.ParquetWriter(path, columns, use_dictionary=text, write_statistics=False)

@@ -1,1 +1,1 @@
-"""Scoring with an exported model. Nothing here imports TensorFlow."""
+"""Load a detector's folder and score flows with it."""

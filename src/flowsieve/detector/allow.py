@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
-from flowsieve.flows.table import map_text
+from flowsieve.flows.schemas import map_text
 
 _ENDS = {"from": ("src_ip",), "to": ("dst_ip",)}
 # No host has an address like a netmask's or a router's wildcard mask's, but for the broadcast one.

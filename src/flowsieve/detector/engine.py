@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,14 +16,13 @@ from flowsieve.detector.explain import explain
 from flowsieve.detector.familiarity import Familiarity
 from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, read_manifest
 from flowsieve.errors import FlowsieveError
-from flowsieve.evaluation.verdicts import attack_probability, decide
 from flowsieve.flows import exporters
 from flowsieve.flows.columns import IDENTIFIERS, NUMERIC_IDENTIFIERS
 from flowsieve.flows.convert import convert, differences
-from flowsieve.flows.layouts import Layout
-from flowsieve.flows.reader import Reader
-from flowsieve.flows.table import Batch, FlowTable
-from flowsieve.runtime import Floats, Runner
+from flowsieve.readers.layouts import Layout
+from flowsieve.readers.reader import Reader
+from flowsieve.readers.table import Batch, FlowTable
+from flowsieve.runtime import Floats, Runner, attack_probability, decide
 
 Warn = Callable[[str], None]
 _MLFLOW_FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code/**/*.py")
@@ -79,15 +79,6 @@ class Engine:
         self._graph = graph
         self._classes = pa.array(manifest.classes)
         self.exporter = exporters.named(manifest.exporter) if manifest.exporter else None
-
-    @classmethod
-    def load(cls, model: str | Path) -> "Engine":
-        if ":/" not in str(model) or Path(model).exists():
-            return cls(Path(model))
-        # Imported here because MLflow takes seconds to load, and an exported detector needs none.
-        from flowsieve.tracking.fetch import fetch
-
-        return cls(fetch(str(model)))
 
     @property
     def files(self) -> list[Path]:
@@ -176,3 +167,10 @@ class Engine:
             for field in columns
         ]
         return pa.Table.from_arrays(arrays, schema=columns), distance[:, 0]
+
+
+def as_frame(results: list[pa.Table], columns: pa.Schema) -> pd.DataFrame:
+    table = pa.concat_tables(results) if results else columns.empty_table()
+    nullable = {pa.int32(): pd.Int32Dtype()}
+    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get, use_threads=False)
+    return frame

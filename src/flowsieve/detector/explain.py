@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from flowsieve.flows.table import Batch
+from flowsieve.readers.table import Batch
 
 Floats = NDArray[np.float32]
 _FEATURES_SHOWN = 3

@@ -1,1 +1,1 @@
-"""Metrics, intervals and figures: arrays in, values out."""
+"""Metrics, intervals and calibration: arrays in, numbers out."""

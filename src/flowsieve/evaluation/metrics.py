@@ -10,7 +10,7 @@ from scipy.stats import binom
 from sklearn.metrics import auc, roc_curve
 
 from flowsieve.evaluation.confusion import Labels, reweighted, summary
-from flowsieve.evaluation.scores import Scores
+from flowsieve.evaluation.predictions import Scores
 
 _BEARABLE_LOSS = 0.1
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]

@@ -1,1 +1,1 @@
-"""Any flow file in, typed batches of flows out."""
+"""What a flow's columns mean, and how exporters differ. Nothing here reads a file."""

@@ -1,7 +1,12 @@
 """The kinds of table that flowsieve knows: their features, label column and benign label."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from flowsieve.flows.columns import FEATURES
 from flowsieve.flows.labels import BENIGN
@@ -83,3 +88,15 @@ KNOWN = (CICFLOWMETER, NSL_KDD, UNSW_NB15, BOT_IOT)
 def category_code(text: str) -> float:
     """A number for a category that needs no vocabulary and is exact in float32."""
     return float(zlib.crc32(text.strip().lower().encode()) & 0xFFFFFF)
+
+
+def map_text(text: pa.Array, convert: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+    """Apply `convert` once to each distinct value."""
+    encoded = text.dictionary_encode()
+    converted = [convert(value) for value in encoded.dictionary.to_pylist()]
+    return pa.array(converted, kind).take(encoded.indices)
+
+
+def category_codes(text: pa.Array) -> NDArray[np.float32]:
+    codes = map_text(text.fill_null(""), category_code, pa.float32())
+    return np.asarray(codes, np.float32)

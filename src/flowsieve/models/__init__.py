@@ -1,1 +1,1 @@
-"""Feature encodings, networks, trees and their export."""
+"""Specs, feature encodings, networks and their ONNX graphs."""

@@ -1,17 +1,96 @@
 """Every network of the project, from its spec."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flowsieve.models.attention import SelfAttention
-from flowsieve.models.backend import keras
+from flowsieve.models.backend import keras, tf
 from flowsieve.models.specs import NetworkSpec
-from flowsieve.models.tokens import OwnTokens, Positions, feature_groups
 
+# A feature joins the first group whose pattern its name matches.
+_GROUPS = {
+    "protocol": r"port|proto|service|state|win|header|min_seg|ttl",
+    "flags": r"flag|flgs",
+    "bulk": r"bulk|subflow",
+    "activity": r"active|idle",
+    "rates": r"/s|rate|load",
+    "timing": r"dur|iat|jit|inpkt|rtt",
+    "sizes": r"length|size|bytes|mean",
+    "counts": r"",
+}
 layers = keras.layers
+
+
+def feature_groups(names: Sequence[str]) -> list[str]:
+    return [
+        next(group for group, pattern in _GROUPS.items() if re.search(pattern, name.lower()))
+        for name in names
+    ]
+
+
+class Positions(keras.layers.Layer):
+    """Adds a learned vector to each token."""
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.vectors = self.add_weight(shape=shape[1:], initializer="uniform")
+
+    def call(self, tokens: Any) -> Any:
+        return tokens + self.vectors
+
+
+class OwnTokens(keras.layers.Layer):
+    """Makes each token from its own inputs, with its own weights."""
+
+    def __init__(self, token_of_input: NDArray[np.int64], d_embedding: int):
+        super().__init__()
+        self.n_tokens, self.d_embedding = int(token_of_input.max()) + 1, d_embedding
+        self.membership = np.eye(self.n_tokens, dtype=np.float32)[token_of_input, :, None]
+        limit = d_embedding**-0.5
+        self.vectors, self.bias = (
+            self.add_weight(
+                shape=shape, initializer=keras.initializers.RandomUniform(-limit, limit)
+            )
+            for shape in ((len(token_of_input), 1, d_embedding), (self.n_tokens, d_embedding))
+        )
+
+    @property
+    def kernel(self) -> Any:  # (inputs, tokens * d_embedding), zero between unrelated pairs
+        return keras.ops.reshape(self.vectors * self.membership, (len(self.membership), -1))
+
+    def call(self, x: Any) -> Any:
+        shape = (-1, self.n_tokens, self.d_embedding)
+        return keras.ops.reshape(keras.ops.matmul(x, self.kernel), shape) + self.bias
+
+
+class SelfAttention(keras.layers.MultiHeadAttention):
+    """Keras's weights and maths, as plain matrix products: its einsums are slow on a CPU."""
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        super().build(shape, shape)
+
+    def compute_output_spec(self, x: Any) -> Any:
+        return keras.KerasTensor(x.shape)
+
+    def call(self, x: Any) -> Any:
+        _, n_tokens, width = x.shape
+
+        def project(dense: Any) -> Any:  # (batch, heads, d_head, tokens)
+            flat = tf.reshape(x, (-1, width)) @ tf.reshape(dense.kernel, (width, -1))
+            rows = tf.reshape(flat + tf.reshape(dense.bias, (-1,)), (-1, n_tokens, flat.shape[1]))
+            shape = (-1, self.num_heads, self.key_dim, n_tokens)
+            return tf.reshape(tf.transpose(rows, (0, 2, 1)), shape)
+
+        queries = project(self.query_dense) * self.key_dim**-0.5
+        weights = tf.nn.softmax(tf.matmul(queries, project(self.key_dense), transpose_a=True))
+        mixed = tf.matmul(project(self.value_dense), weights, transpose_b=True)
+        joined = tf.transpose(mixed, (0, 3, 1, 2))
+        kernel = tf.reshape(self.output_dense.kernel, (-1, width))
+        output = tf.reshape(joined, (-1, kernel.shape[0])) @ kernel + self.output_dense.bias
+        return tf.reshape(output, (-1, n_tokens, width))
 
 
 def build_network(spec: NetworkSpec, input_features: Sequence[str], n_classes: int) -> keras.Model:

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Discriminator, Field, Tag, model_validator
-
-from flowsieve.settings import Settings
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 Width = Annotated[int, Field(ge=1, le=8192)]
+
+
+class Settings(BaseModel):
+    """Frozen, and intolerant of unknown keys and of values of another type."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 
 class Training(Settings):

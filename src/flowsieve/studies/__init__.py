@@ -1,1 +1,1 @@
-"""Pipeline stages and longer studies, one a file."""
+"""Questions that end in a page."""

@@ -5,17 +5,17 @@ from typing import cast
 
 from flowsieve import console, paths
 from flowsieve.datasets.split import read_split
-from flowsieve.evaluation import charts
-from flowsieve.evaluation.study_charts import ranking_chart
-from flowsieve.evaluation.wording import STYLES, plus_minus
+from flowsieve.experiments.execute import run_name
+from flowsieve.experiments.resume import resumable
+from flowsieve.experiments.tuning import tune_trees
 from flowsieve.models.specs import TreeSpec
-from flowsieve.pages.page import Picture, Section, Table, write_page
+from flowsieve.output.canvas import png
+from flowsieve.output.page import Picture, Section, Table, write_page
+from flowsieve.output.wording import STYLES, plus_minus
 from flowsieve.params import Params
-from flowsieve.studies import tables
-from flowsieve.studies.logged import run_name
-from flowsieve.studies.resumable import Resumable
-from flowsieve.studies.tables import TITLES, Figures, cells, mean_of, paired
-from flowsieve.studies.tuning import tune_trees
+from flowsieve.studies import means
+from flowsieve.studies.means import TITLES, Figures, cells, mean_of, paired
+from flowsieve.studies.plots import ranking_chart
 from flowsieve.tracking.logbook import data_tags
 from flowsieve.tracking.runs import start_run
 from flowsieve.training.outcome import Outcome
@@ -34,25 +34,25 @@ def run(params: Params) -> None:
 
     with start_run("leaderboard") as parent:
         n_runs = (len(specs) + len(untuned)) * len(seeds) + len(untuned) * settings.tree_trials
-        runs = Resumable("Leaderboard", parent, n_runs)
-        # Tuned once, on the first seed, as `search` tunes STO. Few validation rows can mislead
-        # the tuning, so the untuned trees compete as well.
-        split = read_split(paths.MAIN_SAMPLE, seeds[0])
-        for name, spec in untuned.items():
-            tuned = tune_trees(
-                runs, name, cast(TreeSpec, spec), split, settings.tree_trials, budget
-            )
-            if tuned != spec:
-                specs[f"{name}, tuned"] = tuned
-        trees = [name for name, spec in specs.items() if _is_plain_tree(spec)]
-        models: dict[str, list[Outcome]] = {name: [] for name in specs}
-        for seed in seeds:
-            split = read_split(paths.MAIN_SAMPLE, seed)
-            for name, spec in specs.items():
-                models[name].append(runs.get(run_name(name, seed, seeds), spec, split))
+        with resumable("Leaderboard", parent, n_runs) as resume:
+            # Tuned once, on the first seed, as `search` tunes STO. Few validation rows can mislead
+            # the tuning, so the untuned trees compete as well.
+            split = read_split(paths.MAIN_SAMPLE, seeds[0])
+            for name, spec in untuned.items():
+                tuned = tune_trees(
+                    resume, name, cast(TreeSpec, spec), split, settings.tree_trials, budget
+                )
+                if tuned != spec:
+                    specs[f"{name}, tuned"] = tuned
+            trees = [name for name, spec in specs.items() if _is_plain_tree(spec)]
+            models: dict[str, list[Outcome]] = {name: [] for name in specs}
+            for seed in seeds:
+                split = read_split(paths.MAIN_SAMPLE, seed)
+                for name, spec in specs.items():
+                    models[name].append(resume(run_name(name, seed, seeds), spec, split))
 
         results = {
-            name: tables.detector_figures(outcomes, budget) for name, outcomes in models.items()
+            name: means.detector_figures(outcomes, budget) for name, outcomes in models.items()
         }
         results = dict(
             sorted(results.items(), key=lambda item: -mean_of(item[1], "macro_f1").value)
@@ -95,7 +95,7 @@ def _write(
     ranking: Table,
 ) -> str:
     budget, first = params.registry.false_alarm_budget, next(iter(models.values()))
-    described = f"{tables.describe_data(first)}; mlflow run . -e leaderboard"
+    described = f"{means.describe_data(first)}; mlflow run . -e leaderboard"
     chart = ranking_chart(
         {name: mean_of(values, "macro_f1") for name, values in results.items()},
         [mean_of(values, "false_alarm_rate") for values in results.values()],
@@ -121,10 +121,10 @@ def _write(
             [
                 explanation,
                 ranking,
-                Picture("Macro-F1 and false alarms", charts.png(chart, described)),
+                Picture("Macro-F1 and false alarms", png(chart, described)),
             ],
         ),
-        Section("Recall by class, %, with 95 % intervals", [tables.recall_table(models, budget)]),
+        Section("Recall by class, %, with 95 % intervals", [means.recall_table(models, budget)]),
         Section("Specs, after tuning", [Table(["model", "settings"], settings, left=2)]),
     ]
     write_page(

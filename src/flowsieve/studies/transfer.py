@@ -7,20 +7,20 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from flowsieve import console, paths
-from flowsieve.datasets.ingest import flow_files, ingest_files
+from flowsieve.datasets.incoming import flow_files, ingest_files
 from flowsieve.datasets.pool import Pool
-from flowsieve.datasets.sample import make_split
+from flowsieve.datasets.selection import make_split
 from flowsieve.datasets.split import Rows, Split
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.confusion import confusion, summary
 from flowsieve.evaluation.intervals import over_seeds
-from flowsieve.evaluation.wording import plus_minus
+from flowsieve.experiments.execute import run_name
+from flowsieve.experiments.resume import resumable
 from flowsieve.flows import exporters
 from flowsieve.flows.convert import convert
-from flowsieve.pages.page import Section, Table, write_page
+from flowsieve.output.page import Section, Table, write_page
+from flowsieve.output.wording import plus_minus
 from flowsieve.params import Data, Params
-from flowsieve.studies.logged import run_name
-from flowsieve.studies.resumable import Resumable
 from flowsieve.tracking.runs import start_run
 
 PAGE = paths.REPORTS / "transfer.html"
@@ -62,30 +62,30 @@ def run(params: Params) -> None:
     found: dict[tuple[str, str, str], list[dict[str, float]]] = {}
     with TemporaryDirectory() as scratch, start_run("transfer") as parent:
         pools = {name: _pool(params, name, Path(scratch)) for name in names}
-        runs = Resumable("Transfer", parent, len(names) * len(models) * len(seeds))
-        for seed in seeds:
-            splits = {
-                name: make_split(pool, params.sample, params.split, seed)
-                for name, pool in pools.items()
-            }
-            for name, split in splits.items():
-                foreign = [_as_seen_by(split, other) for other in splits.values()]
-                edges = np.cumsum([0, *map(len, foreign)])
-                for model, spec in specs.items():
-                    outcome = runs.get(
-                        run_name(f"{model} on {name}", seed, seeds),
-                        spec,
-                        replace(
-                            split, unseen=split.unseen[:0], foreign=sum(foreign[1:], foreign[0])
-                        ),
-                    )
-                    scores = outcome.scores["foreign"]
-                    for target, start, end in zip(names, edges, edges[1:], strict=False):
-                        own = scores[start:end]
-                        is_alarm = np.minimum(outcome.calibration(budget).verdicts(own), 1)
-                        found.setdefault((model, name, target), []).append(
-                            summary(confusion(own.y, is_alarm, 2))
+        with resumable("Transfer", parent, len(names) * len(models) * len(seeds)) as resume:
+            for seed in seeds:
+                splits = {
+                    name: make_split(pool, params.sample, params.split, seed)
+                    for name, pool in pools.items()
+                }
+                for name, split in splits.items():
+                    foreign = [_as_seen_by(split, other) for other in splits.values()]
+                    edges = np.cumsum([0, *map(len, foreign)])
+                    for model, spec in specs.items():
+                        outcome = resume(
+                            run_name(f"{model} on {name}", seed, seeds),
+                            spec,
+                            replace(
+                                split, unseen=split.unseen[:0], foreign=sum(foreign[1:], foreign[0])
+                            ),
                         )
+                        scores = outcome.scores["foreign"]
+                        for target, start, end in zip(names, edges, edges[1:], strict=False):
+                            own = scores[start:end]
+                            is_alarm = np.minimum(outcome.calibration(budget).verdicts(own), 1)
+                            found.setdefault((model, name, target), []).append(
+                                summary(confusion(own.y, is_alarm, 2))
+                            )
 
         def cell(key: tuple[str, str, str]) -> str:
             return " / ".join(

@@ -1,1 +1,1 @@
-"""MLflow runs and the model registry."""
+"""MLflow runs. Nothing here changes a result."""

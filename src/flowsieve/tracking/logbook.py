@@ -6,12 +6,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from flowsieve.datasets.split import About
-from flowsieve.evaluation import charts
 from flowsieve.evaluation.confusion import per_class, reweighted
 from flowsieve.evaluation.metrics import areas, figures, log_loss
-from flowsieve.evaluation.scores import Scores
-from flowsieve.flows.cells import spreadsheet_text
+from flowsieve.evaluation.predictions import Scores
 from flowsieve.models.specs import Spec
+from flowsieve.output.canvas import png
+from flowsieve.output.writers import spreadsheet_text
+from flowsieve.tracking import charts
 from flowsieve.tracking.runs import Run
 from flowsieve.training.outcome import Outcome
 
@@ -93,6 +94,6 @@ def _log_files(run: Run, scores: Scores, part: str, table: pd.DataFrame, about: 
             ("confusion_matrix", charts.confusion_chart),
             ("roc", charts.class_roc_chart),
         ):
-            (folder / f"{name}.png").write_bytes(charts.png(chart(scores, about.classes), caption))
+            (folder / f"{name}.png").write_bytes(png(chart(scores, about.classes), caption))
         run.attach(folder)
     run.attach_table(table, "per_class.json")

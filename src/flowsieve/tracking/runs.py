@@ -19,8 +19,8 @@ import pandas as pd
 
 from flowsieve import console
 from flowsieve.errors import FlowsieveError
+from flowsieve.files import has_ended
 from flowsieve.paths import project_folder
-from flowsieve.processes import has_ended
 from flowsieve.tracking.store import artifact_root, connect, every_page, uses_own_database
 
 # isort: split

@@ -1,12 +1,15 @@
 """Connect to MLflow: the server that MLFLOW_TRACKING_URI names, or the project's own database."""
 
+import atexit
 import logging
 import os
 import re
+import shutil
 import sqlite3
+import tempfile
 import warnings
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +24,7 @@ import mlflow
 import requests
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
 from sqlalchemy import URL, Connection, NullPool, create_engine
@@ -39,7 +43,6 @@ _PATH_COLUMNS = (
 _SECONDS_TO_ANSWER = 5
 _PAGE_SIZE = 1000
 _Found = TypeVar("_Found")
-
 for _name in ("alembic", "urllib3"):
     logging.getLogger(_name).setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="mlflow")
@@ -162,3 +165,23 @@ def _open_own_database(uri: str) -> MlflowClient:
                             {"here": here, "old": old},
                         )
     return client
+
+
+@contextmanager
+def naming_faults(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        cause = error.message.splitlines()[0].rstrip(".")
+        raise FlowsieveError(
+            f"{subject}: {cause}. `flowsieve models` lists what is registered."
+        ) from None
+
+
+def fetch(uri: str) -> Path:
+    """A local copy of a model or artifact, which lasts as long as the process."""
+    connect(must_exist=True)
+    folder = tempfile.mkdtemp(prefix="flowsieve-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with naming_faults(uri):
+        return Path(download_artifacts(uri, dst_path=folder))

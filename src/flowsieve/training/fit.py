@@ -1,112 +1,57 @@
-"""The loop that fits a network."""
+"""One experiment: a spec and a split in, a fitted model's scores out."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import time
 
-import numpy as np
-from numpy.typing import NDArray
-
-from flowsieve.errors import FlowsieveError
-from flowsieve.models.backend import keras, tf
-from flowsieve.models.specs import Training
-from flowsieve.training.fitted import OnEpoch
-from flowsieve.training.step import training_step
-
-Floats = NDArray[np.float32]
-_ROWS_A_PREDICTION = 256
+from flowsieve.datasets.split import Split
+from flowsieve.evaluation.predictions import Scores
+from flowsieve.models.specs import NetworkSpec, Spec, TreeSpec
+from flowsieve.runtime import Runner
+from flowsieve.training.outcome import Fitted, OnEpoch, Outcome, Record, State
+from flowsieve.training.trees import always_benign, train_trees
 
 
-@dataclass(frozen=True)
-class Examples:
-    x: Floats  # (rows, n_inputs), encoded
-    targets: Floats  # (rows, n_classes), each row a distribution
-    weights: Floats  # (rows,)
+def fit(
+    spec: Spec, split: Split, on_epoch: OnEpoch = lambda record: None, start: State | None = None
+) -> Fitted:
+    visible = split.without_test()
+    if isinstance(spec, NetworkSpec):
+        # Imported here because TensorFlow takes seconds to load.
+        from flowsieve.training.neural import train_network
+
+        return train_network(spec, visible, on_epoch, start)
+    if not isinstance(spec, TreeSpec):
+        return always_benign(visible)
+    if spec.on_network is None:
+        return train_trees(spec, visible)
+    return train_trees(spec, visible, Runner(fit(spec.on_network, visible).onnx or b"", "hidden"))
 
 
-def _optimizer(training: Training, steps: int) -> Any:
-    rate: Any = training.learning_rate
-    if training.schedule == "cosine":
-        warmup = steps // 20
-        rate = keras.optimizers.schedules.CosineDecay(
-            rate / 20, steps - warmup, warmup_target=rate, warmup_steps=warmup
-        )
-    return keras.optimizers.Adam(rate, weight_decay=training.weight_decay or None)
-
-
-def run_epoch(
-    step: Callable[..., Any], examples: Examples, batch_size: int, rng: np.random.Generator
-) -> dict[str, float]:
-    order = rng.permutation(len(examples.x))
-    batches = (order[start : start + batch_size] for start in range(0, len(order), batch_size))
-    arrays = (examples.x, examples.targets, examples.weights)
-    loss, right, norms = np.array(
-        [step(*(tf.constant(array[rows]) for array in arrays)).numpy() for rows in batches], float
-    ).T
-    return {
-        "loss": loss.sum() / len(order),
-        "accuracy": right.sum() / len(order),
-        "gradient_norm": norms.mean(),
-        "gradient_norm_max": norms.max(),
+def run_experiment(
+    spec: Spec, split: Split, on_epoch: OnEpoch = lambda record: None, start: State | None = None
+) -> Outcome:
+    started = time.monotonic()
+    fitted = fit(spec, split, on_epoch, start)
+    record = Record(
+        spec=spec,
+        about=split.about,
+        data_hash=split.digest,
+        sizes=split.sizes,
+        test_twins=split.test_twins,
+        class_counts=fitted.class_counts.tolist(),
+        class_weights=fitted.class_weights.tolist(),
+        history=fitted.history,
+        n_parameters=fitted.n_parameters,
+        seconds=time.monotonic() - started,
+    )
+    parts = {
+        "validation": split.validation,
+        "test": split.test,
+        "unseen": split.unseen,
+        "foreign": split.foreign,
     }
-
-
-def fit_network(
-    network: keras.Model,
-    training: Training,
-    examples: Callable[[], Examples],
-    validation_x: Floats,
-    judge: Callable[[Floats], dict[str, float]],
-    on_epoch: OnEpoch,
-    rng: np.random.Generator,
-) -> list[dict[str, float]]:
-    """Fit in place and return one record an epoch.
-
-    `examples` gives an epoch's rows. `judge` turns validation logits into figures, among them
-    `val_loss` and `val_accuracy`.
-    """
-    # In a list, so that the first epoch's rows are freed when it ends.
-    first = [examples()]
-    steps = training.epochs * math.ceil(len(first[0].x) / training.batch_size)
-    network.optimizer = optimizer = _optimizer(training, steps)
-    step = training_step(network, optimizer)
-    predict = tf.function(network, autograph=False).get_concrete_function(
-        tf.TensorSpec(network.input_shape)
-    )
-    starts = range(0, len(validation_x), _ROWS_A_PREDICTION)
-    pieces = [tf.constant(validation_x[start : start + _ROWS_A_PREDICTION]) for start in starts]
-
-    plateau_rules = [
-        keras.callbacks.EarlyStopping(
-            "val_accuracy", mode="max", patience=training.stop_patience, restore_best_weights=True
-        ),
-        keras.callbacks.ReduceLROnPlateau(
-            "val_loss",
-            training.plateau_factor,
-            training.plateau_patience,
-            mode="min",
-            min_lr=training.min_learning_rate,
-        ),
-    ]
-    rules = keras.callbacks.CallbackList(
-        plateau_rules if training.schedule == "plateau" else [], model=network
-    )
-    network.stop_training = False
-    rules.on_train_begin()
-
-    history = []
-    for epoch in range(training.epochs):
-        record = {"epoch": epoch + 1, "learning_rate": float(optimizer.learning_rate)}
-        record |= run_epoch(step, examples() if epoch else first.pop(), training.batch_size, rng)
-        if not math.isfinite(record["gradient_norm"]):
-            raise FlowsieveError(
-                f"training diverged in epoch {epoch + 1}. Lower the learning rate."
-            )
-        record |= judge(np.concatenate([predict(piece).numpy() for piece in pieces]))
-        history.append(record)
-        rules.on_epoch_end(epoch, dict(record))
-        if on_epoch(record) or network.stop_training:
-            break
-    rules.on_train_end()
-    return history
+    scores = {
+        part: Scores(rows.y, fitted.logits(rows.x), split.about.priors)
+        for part, rows in parts.items()
+        if rows
+    }
+    return Outcome(record, scores, fitted.onnx, fitted.state)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from flowsieve.datasets.split import Split
-from flowsieve.evaluation.scores import Scores
+from flowsieve.evaluation.predictions import Scores
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.models.specs import Spec
-from flowsieve.training.experiment import fit
+from flowsieve.training.fit import fit
 
 FOLDS = 3
 

@@ -1,18 +1,71 @@
-"""The result of one experiment, and its files."""
+"""What fitting a model gives, and its files."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from flowsieve import paths
 from flowsieve.datasets.split import About
-from flowsieve.evaluation.calibration import Calibration, fit_probabilities, fit_threshold
-from flowsieve.evaluation.scores import Scores
+from flowsieve.evaluation.predictions import Scores
+from flowsieve.evaluation.threshold import Calibration, fit_probabilities, fit_threshold
 from flowsieve.files import replacing
+from flowsieve.models.encodings import Encoding
 from flowsieve.models.specs import Spec
-from flowsieve.training.state import STATE_FILE, State
+
+STATE_FILE = "state.npz"
+# Gets each epoch's record, and stops the training by returning True.
+OnEpoch = Callable[[dict[str, float]], bool | None]
+
+
+@dataclass(frozen=True)
+class State:
+    encoding: Encoding
+    weights: list[np.ndarray]
+
+    def save(self, path: Path) -> None:
+        named = {field.name: getattr(self.encoding, field.name) for field in fields(Encoding)}
+        np.savez(
+            path,
+            *self.weights,
+            **{name: value for name, value in named.items() if value is not None},
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "State":
+        with np.load(path) as stored:
+            arrays = dict(stored)
+        n_weights = sum(name.startswith("arr_") for name in arrays)
+        weights = [arrays.pop(f"arr_{number}") for number in range(n_weights)]
+        arrays |= {
+            "signed_log": bool(arrays["signed_log"]),
+            "limits": tuple(arrays["limits"].tolist()),
+        }
+        return cls(Encoding(**arrays), weights)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    # From raw features to one score a class.
+    logits: Callable[[NDArray[np.float32]], NDArray[np.float32]]
+    # What the logits are biased by: the training rows of each class, and their weights.
+    class_counts: NDArray[np.int64]
+    class_weights: NDArray[np.float64]
+    history: list[dict[str, float]] = field(default_factory=list)
+    # Networks only.
+    onnx: bytes | None = None
+    n_parameters: int | None = None
+    state: State | None = None
+
+
+def class_weights(spec: Spec, counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """`balanced` is scikit-learn's rule: every class present weighs the same in total."""
+    balanced = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    weights = balanced ** {"none": 0.0, "sqrt": 0.5, "balanced": 1.0}[spec.class_weights]
+    return np.asarray(np.minimum(weights, spec.weight_cap or np.inf))
 
 
 class Record(BaseModel, frozen=True):

@@ -1,11 +1,11 @@
 """Put the study's claims to a fair test, and measure leakage and shortcuts."""
 
 from flowsieve import console, paths
-from flowsieve.pages.page import Section, Table, write_page
+from flowsieve.output.page import Section, Table, write_page
 from flowsieve.params import Params
 from flowsieve.studies.audit import claims, leakage
 from flowsieve.studies.audit.cells import Cells
-from flowsieve.studies.tables import describe_data
+from flowsieve.studies.means import describe_data
 from flowsieve.tracking.logbook import data_tags
 from flowsieve.tracking.runs import start_run
 

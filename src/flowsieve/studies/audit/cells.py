@@ -8,14 +8,13 @@ import numpy as np
 
 from flowsieve import paths
 from flowsieve.datasets.pool import Pool
-from flowsieve.datasets.sample import make_split
-from flowsieve.datasets.source import Source
-from flowsieve.datasets.split import Rows, Split
+from flowsieve.datasets.selection import make_split
+from flowsieve.datasets.split import Rows, Source, Split
 from flowsieve.evaluation.intervals import Estimate, over_seeds_or_rows
-from flowsieve.evaluation.scores import Scores
+from flowsieve.evaluation.predictions import Scores
+from flowsieve.experiments.resume import resumable
 from flowsieve.models.specs import Spec
 from flowsieve.params import Params
-from flowsieve.studies.resumable import Resumable
 from flowsieve.tracking.runs import Run
 from flowsieve.training.outcome import Outcome
 
@@ -59,15 +58,16 @@ class Cells:
 
     def run(self, parent: Run) -> None:
         distinct = {repr(cell): (name, cell) for name, cell in reversed(self._planned.items())}
-        runs = Resumable("Audit", parent, sum(len(cell.seeds) for _, cell in distinct.values()))
-        done: dict[str, list[Outcome]] = {}
-        for name, cell in self._planned.items():
-            if repr(cell) not in done:
-                done[repr(cell)] = [
-                    runs.get(f"{name}, seed {seed}", cell.spec, self._rows(cell, seed))
-                    for seed in cell.seeds
-                ]
-            self._outcomes[name] = done[repr(cell)]
+        n_runs = sum(len(cell.seeds) for _, cell in distinct.values())
+        with resumable("Audit", parent, n_runs) as resume:
+            done: dict[str, list[Outcome]] = {}
+            for name, cell in self._planned.items():
+                if repr(cell) not in done:
+                    done[repr(cell)] = [
+                        resume(f"{name}, seed {seed}", cell.spec, self._rows(cell, seed))
+                        for seed in cell.seeds
+                    ]
+                self._outcomes[name] = done[repr(cell)]
 
     def _rows(self, cell: Cell, seed: int) -> Split:
         split = self.split(seed, cell.method)

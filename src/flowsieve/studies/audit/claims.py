@@ -8,16 +8,22 @@ import numpy as np
 from flowsieve.evaluation.confusion import per_class
 from flowsieve.evaluation.intervals import Estimate, over_seeds
 from flowsieve.evaluation.metrics import areas, figures
-from flowsieve.evaluation.scores import Scores
-from flowsieve.evaluation.wording import STYLES, with_range
+from flowsieve.evaluation.predictions import Scores
 from flowsieve.models.specs import NetworkSpec, changed
-from flowsieve.pages.page import Section, Table
+from flowsieve.output.page import Section, Table
+from flowsieve.output.wording import STYLES, with_range
 from flowsieve.studies import published
-from flowsieve.studies.audit import pictures, verdicts
+from flowsieve.studies.audit import pictures
 from flowsieve.studies.audit.cells import Cells
-from flowsieve.studies.tables import TITLES, argmax_figures
-from flowsieve.studies.tables import cells as table_cells
+from flowsieve.studies.means import TITLES, argmax_figures
+from flowsieve.studies.means import cells as table_cells
 
+HOLDS, SMALLER, FAILS, UNCLEAR = (
+    "holds",
+    "smaller",
+    "does not hold",
+    "too few rows or seeds to tell",
+)
 SHARES = {"1/8": 1 / 8, "1/3": 1 / 3, "2/3": 2 / 3}
 # The study gives these two claims no figure, so the audit has to.
 _EXPLOSION_FACTOR = 10
@@ -33,8 +39,31 @@ _HEADER = (
     "macro-F1",
     "false alarms, points",
 )
-
 Row = list[str]
+
+
+def on_gain(ours: Estimate, claimed: float) -> str:
+    """Two questions: does the interval exclude no gain, and does it reach the claimed one?"""
+    if ours.low > 0:
+        return HOLDS if ours.high >= claimed else SMALLER
+    return FAILS if ours.high < claimed else UNCLEAR
+
+
+def on_ceiling(ours: Estimate, ceiling: float) -> str:
+    return HOLDS if ours.high < ceiling else FAILS if ours.low > ceiling else UNCLEAR
+
+
+def on_ratio(lead: Estimate, lead_over_claimed: Estimate) -> str:
+    """For "A is k times B", from A - B and A - k B: the ratio itself is unbounded near B = 0."""
+    if lead.high <= 0:
+        return FAILS
+    if lead.low > 0 and lead_over_claimed.low >= 0:
+        return HOLDS
+    return SMALLER if lead.low > 0 and lead_over_claimed.high < 0 else UNCLEAR
+
+
+def on_count(sure: int, undecided: int, claimed: int) -> str:
+    return HOLDS if sure >= claimed else FAILS if sure + undecided < claimed else UNCLEAR
 
 
 def _token_cells(cells: Cells) -> dict[str, NetworkSpec]:
@@ -110,7 +139,7 @@ def _gain_row(cells: Cells, claim: str, claimed: float, new: str, old: str) -> R
     return _row(
         cells,
         claim,
-        verdicts.on_gain(ours, claimed),
+        on_gain(ours, claimed),
         f"{claimed:+.1f}",
         with_range(ours, 1, 1, "+"),
         new,
@@ -160,7 +189,7 @@ def _ratio_row(cells: Cells) -> Row:
     def lead(times: float) -> Estimate:  # (sto - stb) - times * (sto - sto on 2/3)
         return _change(cells, {"sto": 1 - times, "stb": -1, "sto on 2/3": times}, "accuracy")
 
-    verdict = verdicts.on_ratio(lead(1), lead(published.ARCHITECTURE_OVER_DATA))
+    verdict = on_ratio(lead(1), lead(published.ARCHITECTURE_OVER_DATA))
     ours = f"leads by {with_range(lead(1), 1, 1, '+')}"
     return _row(
         cells,
@@ -183,7 +212,7 @@ def _gradient_row(cells: Cells) -> Row:
         )
 
     logs = over_seeds(np.log(peaks("sto, uncapped") / peaks("sto")).tolist())
-    verdict = verdicts.on_gain(logs, float(np.log(_EXPLOSION_FACTOR)))
+    verdict = on_gain(logs, float(np.log(_EXPLOSION_FACTOR)))
     ours = f"peak norm × {with_range(Estimate(*np.exp(logs)), 1, 1)}"
     return _row(
         cells,
@@ -209,7 +238,7 @@ def _minority_row(cells: Cells) -> Row:
     return _row(
         cells,
         "Minority recall rises from STB to STO",
-        verdicts.on_gain(ours, 7),
+        on_gain(ours, 7),
         "+7 to +12",
         with_range(ours, 1, 1, "+"),
         "sto",
@@ -227,7 +256,7 @@ def _gap_row(cells: Cells) -> Row:
     return _row(
         cells,
         "STO's training − validation accuracy stays low",
-        verdicts.on_ceiling(ours, 3),
+        on_ceiling(ours, 3),
         "under 3",
         f"at most {with_range(ours, 1, 1, '+')}",
         "sto",
@@ -243,7 +272,7 @@ def _auc_row(cells: Cells) -> Row:
     return _row(
         cells,
         "STO's classes with AUC over 0.99",
-        verdicts.on_count(above, undecided, 10),
+        on_count(above, undecided, 10),
         "10 of 12",
         ours,
         "sto",
@@ -252,7 +281,7 @@ def _auc_row(cells: Cells) -> Row:
 
 def _attention_row(cells: Cells) -> Row:
     ours = _change(cells, {"sto": 1, "mlp of sto's size": -1}, "accuracy")
-    verdict = verdicts.HOLDS if ours.low > 0 else verdicts.on_gain(ours, _WORTHWHILE_POINTS)
+    verdict = HOLDS if ours.low > 0 else on_gain(ours, _WORTHWHILE_POINTS)
     return _row(
         cells,
         "Attention beats an MLP of the same size",

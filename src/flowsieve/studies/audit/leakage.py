@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from flowsieve.evaluation.wording import plus_minus
 from flowsieve.flows.columns import WINDOWS
 from flowsieve.models.specs import changed
-from flowsieve.pages.page import Section, Table
+from flowsieve.output.page import Section, Table
+from flowsieve.output.wording import plus_minus
 from flowsieve.studies.audit.cells import Cells
-from flowsieve.studies.tables import TITLES, argmax_figures, detector_figures, mean_of
-from flowsieve.studies.tables import cells as table_cells
+from flowsieve.studies.means import TITLES, argmax_figures, detector_figures, mean_of
+from flowsieve.studies.means import cells as table_cells
 
 _SHORTCUTS = {"without the port": ["Destination Port"], "without the windows": list(WINDOWS)}
 _METHODS = ("random", "grouped", "time")

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from flowsieve.evaluation import charts
 from flowsieve.evaluation.intervals import Estimate
 from flowsieve.evaluation.metrics import figures
-from flowsieve.evaluation.study_charts import error_bars, ranking_chart
-from flowsieve.evaluation.wording import STYLES
-from flowsieve.pages.page import Picture
+from flowsieve.output.canvas import BLUE, ORANGE, canvas, png
+from flowsieve.output.page import Picture
+from flowsieve.output.wording import STYLES
 from flowsieve.studies.audit.cells import Cells
-from flowsieve.studies.tables import describe_data
+from flowsieve.studies.means import describe_data
+from flowsieve.studies.plots import error_bars, ranking_chart
 
 
 def _level(cells: Cells, name: str, metric: str, factor: float = 1) -> Estimate:
@@ -22,13 +22,11 @@ def tokens(cells: Cells, names: Sequence[str], caption: str) -> Picture:
         [_level(cells, name, "false_alarm_rate") for name in names],
     )
     own_caption = f"{describe_data(cells[names[0]])};{caption.rpartition(';')[2]}"
-    return Picture(
-        "Tokenization, crossed with weights and encoding", charts.png(chart, own_caption)
-    )
+    return Picture("Tokenization, crossed with weights and encoding", png(chart, own_caption))
 
 
 def learning_curve(cells: Cells, names: Sequence[str], caption: str) -> Picture:
-    figure, all_axes = charts.canvas(9, 3.2, columns=3)
+    figure, all_axes = canvas(9, 3.2, columns=3)
     sizes = [cells[name][0].record.sizes["train"] for name in names]
     for axes, (metric, (title, factor, _)) in zip(all_axes, STYLES.items(), strict=False):
         for label, at, shown in (("STO", sizes, names), ("STB", [sizes[-1] * 1.03], ["stb"])):
@@ -46,12 +44,12 @@ def learning_curve(cells: Cells, names: Sequence[str], caption: str) -> Picture:
         axes.set_ylim(max(low, 0), min(high, factor))
         axes.locator_params("x", nbins=4)
     all_axes[0].legend()
-    return Picture("Learning curve", charts.png(figure, caption))
+    return Picture("Learning curve", png(figure, caption))
 
 
 def gradients(cells: Cells, caption: str) -> Picture:
-    figure, axes = charts.canvas(7, 3.2)
-    for name, colour in (("sto", charts.BLUE), ("sto, uncapped", charts.ORANGE)):
+    figure, axes = canvas(7, 3.2)
+    for name, colour in (("sto", BLUE), ("sto, uncapped", ORANGE)):
         for number, outcome in enumerate(cells[name]):
             peaks = [epoch["gradient_norm_max"] for epoch in outcome.record.history]
             axes.plot(
@@ -65,4 +63,4 @@ def gradients(cells: Cells, caption: str) -> Picture:
         title="Largest gradient norm in each epoch, one line a seed", xlabel="epoch", ylim=(0, None)
     )
     axes.legend()
-    return Picture("Gradients with and without the cap", charts.png(figure, caption))
+    return Picture("Gradients with and without the cap", png(figure, caption))

@@ -1,0 +1,77 @@
+"""The Python interface to a detector."""
+
+import os
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from flowsieve.detector.allow import AllowList
+from flowsieve.detector.engine import Engine, Options, as_frame, result_columns
+
+
+def load_engine(model: str) -> Engine:
+    """The detector in an exported folder, or behind a registry URI."""
+    if ":/" not in model or Path(model).exists():
+        return Engine(Path(model))
+    # Imported here because MLflow takes seconds to load, and an exported detector needs none.
+    from flowsieve.tracking.store import fetch
+
+    return Engine(fetch(model))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
+
+
+class Detector:
+    """A trained detector. Make one with `Detector.load`."""
+
+    def __init__(self, engine: Engine):
+        self._engine = engine
+
+    @classmethod
+    def load(cls, uri_or_dir: str | os.PathLike[str]) -> "Detector":
+        """Load an exported folder, or a registry URI such as models:/flowsieve@champion."""
+        return cls(load_engine(os.fspath(uri_or_dir)))
+
+    @property
+    def classes(self) -> list[str]:
+        """The verdicts that it can give, the benign one first."""
+        return list(self._engine.manifest.classes)
+
+    @property
+    def threshold(self) -> float:
+        return self._engine.manifest.threshold
+
+    def score(
+        self,
+        frame_or_path: pd.DataFrame | str | os.PathLike[str],
+        *,
+        threshold: float | None = None,
+        exporter: str | None = None,
+        explain: bool = False,
+        allow: str | os.PathLike[str] | None = None,
+    ) -> pd.DataFrame:
+        """One row for each flow: `row`, `verdict`, `confidence`, `attack_probability` and `novelty`.
+
+        The input's time, addresses, ports and protocol are kept where it has them. `explain` adds
+        the column `explanation`, and `allow` the column `allowed`.
+
+        A row that cannot be read raises a warning and leaves a gap in `row`, which counts from 1.
+        Bad input raises `FlowsieveError`.
+        """
+        options = Options(threshold, explain, AllowList(Path(allow)) if allow else None)
+        reader = self._engine.reader(exporter, _warn)
+        if isinstance(frame_or_path, pd.DataFrame):
+            table = reader.frame(frame_or_path)
+            layouts, tables = [table.layout], iter([table])
+        else:
+            layouts, tables = reader.open_all([Path(frame_or_path)])
+        columns = result_columns(layouts, options, with_file=len(layouts) > 1)
+        results = [
+            result
+            for table in tables
+            for _, result in self._engine.score(table, columns, options, _warn)
+        ]
+        return as_frame(results, columns)

@@ -1,0 +1,144 @@
+"""`flowsieve adapt`: fine-tune the champion on a user's flows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from flowsieve import console, paths
+from flowsieve.datasets.additions import MAX_DRAWN, Additions, Flows, joint_split, read_flows
+from flowsieve.datasets.baseline import SURE, suspect_groups
+from flowsieve.datasets.partition import draw
+from flowsieve.datasets.split import Rows, Split, read_split
+from flowsieve.detector.engine import Engine
+from flowsieve.errors import FlowsieveError, some
+from flowsieve.experiments.execute import train_in
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.models.specs import NetworkSpec, Training, changed
+from flowsieve.params import Params
+from flowsieve.registry import versions
+from flowsieve.registry.admission import admit, stored_outcome, training_fingerprints
+from flowsieve.registry.build import write_detector
+from flowsieve.registry.gate import Exam, standing
+from flowsieve.runtime import attack_probability, decide
+from flowsieve.tracking.runs import start_run
+
+_GROUPS_SHOWN = 30
+_EPOCHS = 15
+# A small project needs more epochs to get through this many rows.
+_MIN_ROWS_SEEN = 100_000
+
+
+def fine_tuning_spec(spec: NetworkSpec, split: Split) -> NetworkSpec:
+    epochs = max(_EPOCHS, _MIN_ROWS_SEEN // len(split.train))
+    return changed(
+        spec,
+        training=Training(epochs=epochs, learning_rate=0.001, weight_decay=0.01, schedule="cosine"),
+    )
+
+
+def _check_replay(champion: Engine, project: Split) -> None:
+    manifest, source = champion.manifest, project.about.source
+    theirs = (manifest.table.features, manifest.exporter, manifest.trained_on.simulated)
+    if theirs != (source.table.features, source.exporter, source.simulated):
+        raise FlowsieveError(
+            f"{paths.MAIN_SAMPLE}: holds {source.name}, but the champion was trained on "
+            f"{manifest.trained_on.data}. Adapting replays the champion's kind of data; restore it first."
+        )
+
+
+def _screened(flows: Flows, champion: Engine, trust: bool, seed: int) -> tuple[Additions, Rows]:
+    """The flows to learn from, and the suspects among the benign ones, under the champion's verdicts."""
+    verdicts, is_sure = [], []
+    for piece in flows.pieces:
+        probabilities = softmax(champion.logits(piece, champion.exporter), axis=1)
+        verdicts.append(decide(probabilities, champion.manifest.threshold))
+        is_sure.append(attack_probability(probabilities) > SURE)
+    verdict, benign = np.concatenate(verdicts), np.flatnonzero(flows.y == 0)
+    places = {role: column.take(benign) for role, column in flows.places.items()}
+    groups = suspect_groups(verdict[benign], np.concatenate(is_sure)[benign], places)
+
+    is_suspect = np.zeros(len(verdict), bool)
+    if groups:
+        count = sum(len(group.rows) for group in groups)
+        fate = "They are learnt as benign, as you asked" if trust else "They are left out"
+        console.warn(f"{count:,} flows that are given as benign look like attacks. {fate}:")
+        largest = sorted(groups, key=lambda group: -len(group.rows))
+        console.show_table(
+            ["the champion's verdict", "where", "flows"],
+            [
+                [flows.classes[g.verdict], g.where, f"{len(g.rows):,}"]
+                for g in largest[:_GROUPS_SHOWN]
+            ],
+            left=2,
+        )
+        if not trust:
+            console.say("`flowsieve score` shows them. If they are harmless, add --trust-benign.")
+            is_suspect[benign[np.concatenate([group.rows for group in groups])]] = True
+
+    own = flows.drawn(np.flatnonzero(~is_suspect), seed)
+    if len(own.rows) < (usable := np.count_nonzero(~is_suspect)):
+        console.say(
+            f"Drew {len(own.rows):,} of the {usable:,} flows, thinning the largest classes."
+        )
+    flagged = np.flatnonzero(is_suspect & (verdict > 0))
+    flagged = draw(flagged, verdict, MAX_DRAWN, np.random.default_rng(seed))
+    return own, Rows(flows.take(flagged), verdict[flagged])
+
+
+def adapt_champion(
+    params: Params,
+    name: str,
+    files: Sequence[Path],
+    exporter: str | None,
+    *,
+    all_benign: bool,
+    trust_benign: bool,
+) -> None:
+    current = versions.champion(name)
+    if current is None:
+        raise FlowsieveError(f"{name} has no champion to adapt. Run `dvc repro register`.")
+    champion, budget = versions.load_checked(current), params.registry.false_alarm_budget
+    project = read_split(paths.MAIN_SAMPLE, params.seeds[0]).without_test()
+    _check_replay(champion, project)
+    parent, seen = stored_outcome(current), training_fingerprints(current)
+    if not isinstance(parent.record.spec, NetworkSpec):
+        raise FlowsieveError(f"{name} version {current.version} is no network.")
+
+    _, tables = champion.reader(exporter, console.warn).open_all(files)
+    own, suspects = _screened(
+        read_flows(tables, champion.manifest.classes, champion.exporter, all_benign),
+        champion,
+        trust_benign,
+        project.about.seed,
+    )
+    split, gate_rows = joint_split(project, own, [file.name for file in files])
+    if absent := [label for at, label in enumerate(own.classes) if at not in split.train.y]:
+        console.warn(
+            f"no flow of {some(absent)} is at hand, so it will be forgotten. Pass its files again."
+        )
+    console.say(
+        f"Adapting version {current.version} on {len(own.rows):,} flows, "
+        f"of which {len(gate_rows):,} are kept for the gate."
+    )
+    attacks = [rows[rows.y > 0] for rows in (suspects, split.validation, split.train)]
+    exam = Exam(split.about.model_copy(update={"priors": None}), gate_rows, attacks)
+
+    title = f"{champion.manifest.trained_on.model.removesuffix(', adapted')}, adapted"
+    with start_run(f"adapt version {current.version}") as run:
+        outcome = train_in(
+            run, title, fine_tuning_spec(parent.record.spec, split), split, start=parent.state
+        )
+        if note := write_detector(title, outcome, split, budget, paths.ADAPTED).threshold_note:
+            console.warn(note)
+        before, after = (
+            standing(engine, project.validation, project.about)["macro_f1"]
+            for engine in (champion, Engine(paths.ADAPTED))
+        )
+        console.say(
+            f"On the project's validation rows, macro-F1 goes from {before:.3f} to {after:.3f}. "
+            f"The detector is kept in {paths.ADAPTED}."
+        )
+        seen = np.concatenate([fingerprints(split.train.x), seen])
+        admit(run, params.registry.name, paths.ADAPTED, outcome, seen, exam).announce()

@@ -1,0 +1,169 @@
+"""`flowsieve drift`: which features of some files lie outside a detector's training data."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flowsieve import console
+from flowsieve.detector.engine import Engine
+from flowsieve.detector.familiarity import TOLERANCE, UNFAMILIAR, Familiarity
+from flowsieve.errors import FlowsieveError, NoFlows, some
+from flowsieve.flows.convert import convert
+from flowsieve.output.canvas import GREY, canvas, png
+from flowsieve.output.destination import refuse_to_overwrite
+from flowsieve.output.page import Picture, Section, Table, write_page
+from flowsieve.readers.inspection import no_flows
+from flowsieve.readers.table import FlowTable
+from flowsieve.runtime import Floats
+
+# A feature has moved when it is out of range in this many more of the flows than usual.
+_MOVED = 0.1
+_FEATURES_PLOTTED = 6
+_ROWS_PLOTTED = 5_000
+_LINEAR_UP_TO = 100
+
+
+@dataclass(frozen=True)
+class Comparison:
+    file: str
+    exporter: str | None
+    familiarity: Familiarity
+    # Per feature, the share of flows in which it is out of range.
+    shares: np.ndarray
+    # Positions of the features that moved, the furthest first.
+    moved: list[int]
+    sample: Floats
+
+
+def compare(engine: Engine, table: FlowTable) -> Comparison:
+    profile, rng = engine.manifest.profile, np.random.default_rng(0)
+    familiarity = Familiarity(profile.unfamiliar_share)
+    outside = np.zeros(len(profile.feature_shares))
+    sample, lots = np.empty((0, len(outside)), np.float32), np.empty(0)
+    for batch in table:
+        features = convert(
+            batch.features, table.exporter, engine.exporter, batch.identifiers.get("protocol")
+        )
+        excess = engine.excess(features)
+        familiarity.add(excess.max(axis=1))
+        outside += (excess > UNFAMILIAR).sum(axis=0)
+        # The rows with the lowest lots so far are a uniform sample of all rows so far.
+        lots = np.concatenate([lots, rng.random(len(batch))])
+        kept = np.argsort(lots)[:_ROWS_PLOTTED]
+        sample, lots = np.concatenate([sample, features])[kept], lots[kept]
+    shares = outside / max(table.rows, 1)
+    rise = shares - profile.feature_shares
+    moved = [int(at) for at in np.argsort(-rise, kind="stable") if rise[at] > _MOVED]
+    return Comparison(
+        table.name,
+        table.exporter.name if table.exporter else None,
+        familiarity,
+        shares,
+        moved,
+        sample,
+    )
+
+
+def check_files(
+    engine: Engine, files: Sequence[Path], exporter: str | None, page: Path, as_json: bool
+) -> bool:
+    """Whether any of the files has drifted."""
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise FlowsieveError(f"{page}: the page's name must end in .html.")
+    refuse_to_overwrite(page, [*files, *engine.files])
+    names, comparisons = engine.manifest.table.features, []
+    for table in engine.reader(exporter, console.warn).open_all(files)[1]:
+        comparison = compare(engine, table)
+        if table.rows:
+            comparisons.append(comparison)
+        else:
+            console.warn(str(no_flows(table)))
+    if not comparisons:
+        raise NoFlows("no flows to compare.")
+    _write_page(engine, comparisons, page)
+
+    drifted = any(one.familiarity.has_drifted for one in comparisons)
+    for one in comparisons:
+        moved = f" Moved: {some([names[at] for at in one.moved])}." if one.moved else ""
+        console.say(f"{one.file}: {_verdict(one)}{moved}")
+    console.say(f"Page: {page}")
+    if as_json:
+        files_found = [
+            {
+                "file": one.file,
+                "exporter": one.exporter,
+                "drifted": one.familiarity.has_drifted,
+                "flows": one.familiarity.flows,
+                "unfamiliar_share": round(one.familiarity.share, 4),
+                "usual_share": round(one.familiarity.usual_share, 4),
+                "moved": {names[at]: round(float(one.shares[at]), 4) for at in one.moved},
+            }
+            for one in comparisons
+        ]
+        print(json.dumps({"drifted": drifted, "files": files_found}, indent=2))
+    return drifted
+
+
+def _verdict(one: Comparison) -> str:
+    return f"{'DRIFT' if one.familiarity.has_drifted else 'no drift'}: {one.familiarity}."
+
+
+def _write_page(engine: Engine, comparisons: Sequence[Comparison], page: Path) -> None:
+    manifest = engine.manifest
+    origin, names, profile = manifest.trained_on, manifest.table.features, manifest.profile
+    sections = []
+    for one in comparisons:
+        parts: list[str | Table | Picture] = [_verdict(one)]
+        if one.moved:
+            rows = [
+                [
+                    names[at],
+                    f"{one.shares[at] * 100:.1f}",
+                    f"{profile.feature_shares[at] * 100:.1f}",
+                ]
+                for at in one.moved
+            ]
+            parts.append(Table(["feature", "out of range, % of flows", "usual, %"], rows))
+        parts.append(_distributions(engine, one))
+        sections.append(Section(one.file, parts))
+    lead = (
+        f"Compared with {origin.model}, trained on {origin.training_rows:,} flows of {origin.data}. A flow is "
+        "unfamiliar when a feature lies well outside the range of the training flows most like it. A file has "
+        f"drifted when it has {TOLERANCE * 100:.0f} points more such flows than the validation rows had."
+    )
+    write_page(page, "flowsieve drift", lead, sections, origin.simulated)
+
+
+def _distributions(engine: Engine, one: Comparison) -> Picture:
+    manifest = engine.manifest
+    figure, grid = canvas(9, 5, columns=3, rows=2)
+    furthest = np.argsort(manifest.profile.feature_shares - one.shares, kind="stable")[
+        :_FEATURES_PLOTTED
+    ]
+    for axes, at in zip(grid.flat, furthest, strict=False):
+        trained = manifest.profile.quantiles[at]
+        axes.step(
+            trained,
+            np.linspace(0, 100, len(trained)),
+            where="post",
+            color=GREY,
+            label="training data",
+        )
+        values = np.sort(one.sample[np.isfinite(one.sample[:, at]), at])
+        axes.step(
+            np.r_[values[:1], values],
+            np.linspace(0, 100, len(values) + bool(len(values))),
+            where="post",
+            label="this file",
+        )
+        if np.abs(np.r_[trained, values]).max() > _LINEAR_UP_TO:
+            axes.set_xscale("symlog")
+            axes.xaxis.get_major_locator().set_params(numticks=5)
+            axes.xaxis.set_major_formatter("{x:g}")
+        axes.set(title=manifest.table.features[at], ylabel="% of flows at or below")
+    grid.flat[0].legend()
+    caption = f"{len(one.sample):,} flows of {one.file} against {manifest.trained_on.data}; flowsieve drift"
+    return Picture("The features that are most often out of range", png(figure, caption))

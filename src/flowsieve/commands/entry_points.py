@@ -1,0 +1,50 @@
+"""The entry points of MLproject. DVC prepares what each needs."""
+
+import os
+import subprocess
+import sys
+from importlib import import_module
+
+from flowsieve import console, paths
+from flowsieve.errors import FlowsieveError
+from flowsieve.params import Params
+
+# The stages that write what the two DVC-backed studies read.
+_UPSTREAM = {"ablation": ("train@stb", "train@sto"), "search": ("train@sto",)}
+
+
+def _repro(*arguments: str, in_open_run: bool = False) -> None:
+    """Only a stage that is `in_open_run` logs into the run that `mlflow run` has opened."""
+    environment = {k: v for k, v in os.environ.items() if in_open_run or k != "MLFLOW_RUN_ID"}
+    # Stages call `python`, which must be this one.
+    environment["PATH"] = os.pathsep.join(
+        [os.path.dirname(sys.executable), os.environ.get("PATH", "")]
+    )
+    command = [sys.executable, "-m", "dvc", "repro", *arguments]
+    if subprocess.run(command, env=environment, check=False).returncode:
+        raise FlowsieveError("the pipeline stopped; the cause is above.")
+
+
+def run_entry_point(params: Params, name: str, model: str) -> None:
+    from flowsieve.tracking.runs import start_run
+    from flowsieve.tracking.store import connect, ui_command
+
+    connect()
+    if name == "main":
+        _repro()
+        with start_run("main") as run:
+            run.attach(paths.REPORTS / "report.html")
+        return
+    if name in _UPSTREAM:
+        _repro(*_UPSTREAM[name])
+        _repro("--force", "--single-item", name, in_open_run=True)
+    elif name == "train":
+        from flowsieve.experiments.execute import train_each_seed
+
+        spec = params.spec(model)
+        _repro("sample")
+        train_each_seed(model, spec, paths.MAIN_SAMPLE, params.seeds)
+    else:
+        _repro("sample")
+        import_module(f"flowsieve.studies.{name}").run(params)
+    console.say(f"MLflow UI: {ui_command()}")

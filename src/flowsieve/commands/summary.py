@@ -1,0 +1,103 @@
+"""The few lines that follow a scoring job."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowsieve.detector.engine import active_alarms
+from flowsieve.evaluation.confusion import summary
+from flowsieve.flows.labels import label_key
+from flowsieve.readers.inspection import count_values
+from flowsieve.readers.table import Batch, FlowTable
+
+_ADDRESSES_SHOWN = 5
+# Past this, the rarer half is forgotten, so that spoofed sources cannot fill the memory.
+_MAX_ADDRESSES = 200_000
+_MAX_LABEL_PAIRS = 2_000
+
+
+def _listed(counts: list[tuple[str, int]]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts)
+
+
+def _percent(share: float) -> str:
+    return "n/a" if np.isnan(share) else f"{share * 100:.2f} %"
+
+
+class Summary:
+    def __init__(self, classes: list[str]):
+        self._classes = classes
+        self.flows = self._allowed = 0
+        self._alarms: Counter[str] = Counter()
+        self._addresses: dict[str, Counter[str]] = {"src_ip": Counter(), "dst_ip": Counter()}
+        self._set_aside: Counter[str] = Counter()
+        # (true label, verdict), over finished tables and in the current one.
+        self._pairs: Counter[tuple[str, str]] = Counter()
+        self._table_pairs: Counter[tuple[str, str]] = Counter()
+
+    def add(self, batch: Batch, results: pa.Table) -> None:
+        self.flows += len(results)
+        alarms = active_alarms(results, self._classes[0])
+        self._alarms += count_values(alarms["verdict"])
+        for end in self._addresses.keys() & set(alarms.column_names):
+            self._addresses[end].update(count_values(alarms[end]))
+            if len(self._addresses[end]) > _MAX_ADDRESSES:
+                self._addresses[end] = Counter(
+                    dict(self._addresses[end].most_common(_MAX_ADDRESSES // 2))
+                )
+        judged = pa.table({"label": batch.labels, "verdict": results["verdict"]})
+        if "allowed" in results.column_names:
+            self._allowed += pc.sum(results["allowed"]).as_py()
+            judged = judged.filter(pc.invert(results["allowed"]))
+        if len(self._table_pairs) <= _MAX_LABEL_PAIRS:
+            pairs = pc.binary_join_element_wise(judged["label"], judged["verdict"], "\n")
+            for pair, count in count_values(pairs).items():
+                label, _, verdict = pair.partition("\n")
+                self._table_pairs[label, verdict] += count
+
+    def end_table(self, table: FlowTable) -> None:
+        self._set_aside += table.set_aside
+        # Thousands of distinct labels are no classes.
+        if not table.has_default_labels and len(self._table_pairs) <= _MAX_LABEL_PAIRS:
+            self._pairs += self._table_pairs
+        self._table_pairs = Counter()
+
+    def lines(self) -> list[str]:
+        alarms = self._alarms.total()
+        allowed = f" {self._allowed:,} more are on the allow list." if self._allowed else ""
+        lines = [
+            f"{self.flows:,} flows, {alarms:,} alarms ({_percent(alarms / self.flows)}).{allowed}"
+        ]
+        listings = {
+            "Set aside": self._set_aside.most_common(),
+            "Alarms": self._alarms.most_common(),
+            "Top sources": self._addresses["src_ip"].most_common(_ADDRESSES_SHOWN),
+            "Top targets": self._addresses["dst_ip"].most_common(_ADDRESSES_SHOWN),
+        }
+        lines += [f"{title}: {_listed(counts)}" for title, counts in listings.items() if counts]
+        return lines + (self._against_labels() if self._pairs else [])
+
+    def _against_labels(self) -> list[str]:
+        at = {label_key(name): position for position, name in enumerate(self._classes)}
+        unknown = {
+            label_key(label): label for label, _ in self._pairs if label_key(label) not in at
+        }
+        at |= {key: position for position, key in enumerate(unknown, len(at))}
+        matrix = np.zeros((len(at), len(at)))
+        for (label, verdict), count in self._pairs.items():
+            matrix[at[label_key(label)], at[label_key(verdict)]] += count
+        figures = summary(matrix)
+        lines = [
+            f"Against {self._pairs.total():,} true labels: false alarms "
+            f"{_percent(figures['false_alarm_rate'])}, attacks flagged {_percent(figures['detection_rate'])}, "
+            f"accuracy {_percent(figures['accuracy'])}, macro-F1 {figures['macro_f1']:.3f}"
+        ]
+        if unknown:
+            flagged = (
+                f"{label} {_percent(1 - matrix[at[key], 0] / matrix[at[key]].sum())}"
+                for key, label in list(unknown.items())[:20]
+            )
+            lines.append(f"Flagged among classes that the model cannot name: {', '.join(flagged)}")
+        return lines

@@ -1,0 +1,1 @@
+"""Runs that are logged, resumed and searched over."""

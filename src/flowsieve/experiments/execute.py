@@ -1,0 +1,102 @@
+"""Run an experiment as an MLflow run, and write what DVC and later stages read."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from flowsieve import paths
+from flowsieve.datasets.split import Split, read_split
+from flowsieve.evaluation.intervals import over_seeds
+from flowsieve.evaluation.metrics import figures
+from flowsieve.files import replacing, write_json, write_text
+from flowsieve.models.specs import Spec
+from flowsieve.tracking import logbook
+from flowsieve.tracking.runs import Run, start_run
+from flowsieve.tracking.screen import announce, showing_epochs
+from flowsieve.training.fit import run_experiment
+from flowsieve.training.outcome import OnEpoch, Outcome, State, outcome_folder
+
+_METRICS = ("accuracy", "macro_f1", "false_alarm_rate", "detection_rate")
+
+
+def run_name(name: str, seed: int, seeds: list[int]) -> str:
+    return name if len(seeds) == 1 else f"{name}, seed {seed}"
+
+
+def run_logged(
+    name: str, spec: Spec, split: Split, parent: Run | None = None, known: Iterable[Outcome] = ()
+) -> Outcome:
+    """If one of the `known` outcomes is this very experiment, it is logged again, not repeated."""
+    with start_run(name, parent) as run:
+        for outcome in known:
+            record = outcome.record
+            if (record.spec, record.data_hash, record.about.seed) == (
+                spec,
+                split.digest,
+                split.about.seed,
+            ):
+                log_again(run, outcome)
+                break
+        else:
+            outcome = train_in(run, name, spec, split)
+    announce(name, outcome)
+    return outcome
+
+
+def train_in(
+    run: Run,
+    name: str,
+    spec: Spec,
+    split: Split,
+    should_stop: OnEpoch = lambda record: None,
+    start: State | None = None,
+) -> Outcome:
+    logbook.log_setup(run, spec, split.about, split.digest, split.sizes)
+    with showing_epochs(name, spec) as show:
+
+        def on_epoch(record: dict[str, float]) -> bool | None:
+            logbook.log_epoch(run, record)
+            show(record)
+            return should_stop(record)
+
+        outcome = run_experiment(spec, split, on_epoch, start)
+    logbook.log_results(run, outcome)
+    return outcome
+
+
+def log_again(run: Run, outcome: Outcome) -> None:
+    record = outcome.record
+    logbook.log_setup(run, record.spec, record.about, record.data_hash, record.sizes)
+    run.log(tags={"reused": "true"})
+    for epoch in record.history:
+        logbook.log_epoch(run, epoch)
+    logbook.log_results(run, outcome)
+
+
+def train_each_seed(name: str, spec: Spec, sample: Path, seeds: list[int]) -> list[Outcome]:
+    return [
+        run_logged(run_name(name, seed, seeds), spec, read_split(sample, seed)) for seed in seeds
+    ]
+
+
+def save_model_outputs(name: str, outcomes: Sequence[Outcome]) -> None:
+    """The outcomes, their mean test figures for `dvc metrics`, and a history for `dvc plots`."""
+    with replacing(paths.RUNS / name) as draft:
+        for outcome in outcomes:
+            outcome.save(outcome_folder(draft, outcome.record.about.seed))
+
+    first = outcomes[0].record
+    each = [figures(outcome.scores["test"]) for outcome in outcomes]
+    means = {metric: over_seeds([values[metric] for values in each]).value for metric in _METRICS}
+    write_json(
+        paths.REPORTS / "metrics" / f"{name}.json",
+        {metric: round(value, 5) for metric, value in means.items() if not math.isnan(value)}
+        | {
+            "flows": first.n_flows,
+            "data": "simulated" if first.about.source.simulated else "files",
+        },
+    )
+    history = pd.DataFrame(first.history or [{}], columns=["epoch", "val_accuracy", "val_loss"])
+    write_text(paths.REPORTS / "plots" / f"{name}.csv", history.round(5).to_csv(index=False))

@@ -1,0 +1,112 @@
+"""An Optuna study around STO that resumes where it was stopped."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from flowsieve import console
+from flowsieve.datasets.split import Split
+from flowsieve.evaluation.metrics import figures, log_loss, rank_key
+from flowsieve.experiments.execute import train_in
+from flowsieve.experiments.resume import work_key
+from flowsieve.experiments.shared_study import ENDED, exclusive_storage, fill_shared, shared_url
+from flowsieve.models.specs import NetworkSpec, changed
+from flowsieve.params import Search
+from flowsieve.tracking.runs import Run, start_run
+from flowsieve.tracking.screen import announce
+from flowsieve.training.outcome import outcome_folder
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+class Trials:
+    """Lives in `folder`, or in the shared database if one is named."""
+
+    def __init__(self, folder: Path, base: NetworkSpec, split: Split, settings: Search):
+        self._base, self._split, self._settings = base, split.without_test(), settings
+        self._url = shared_url()
+        # More trials continue a study; any other change starts a new one.
+        ranges = settings.weight_cap, settings.dropout
+        self.name = f"sto-{work_key(base, ranges, self._split.digest, split.about.seed)}"
+        # `flowsieve restore` logs the trials again from these files.
+        self._outcomes = folder / "trials" / self.name
+        self._outcomes.mkdir(parents=True, exist_ok=True)
+
+        own = nullcontext(f"sqlite:///{folder.as_posix()}/optuna.db")
+        with exclusive_storage(self._url) if self._url else own as storage:
+            self._study = optuna.create_study(
+                storage=storage,
+                study_name=self.name,
+                direction="maximize",
+                pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=10),
+                load_if_exists=True,
+            )
+            for killed in [] if self._url else self._in_state(TrialState.RUNNING):
+                self._study.tell(killed.number, state=TrialState.FAIL)
+            if not self._in_state(*ENDED, TrialState.RUNNING, TrialState.WAITING):
+                self._study.enqueue_trial(self._first)
+
+    def _in_state(self, *states: TrialState) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False, states=states)
+
+    def run(self, parent: Run) -> None:
+        """Work until the study has the trials asked for."""
+        wanted, ended = self._settings.trials, len(self._in_state(*ENDED))
+        if self._url:
+            console.say(f"Working on the shared study {self.name}.")
+            fill_shared(self._url, self._study, lambda trial: self._try(trial, parent), wanted)
+            return
+        if ended:
+            console.say(f"Resuming the study {self.name} after {ended} trials.")
+        with console.series("Search", wanted - ended) as tick:
+            for done in range(ended, wanted):
+                # Seeded by progress, so that a resumed search tries what an unbroken one would have.
+                seed = self._split.about.seed + done
+                self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=seed)
+                self._study.optimize(lambda trial: self._try(trial, parent), n_trials=1)
+                tick()
+
+    @property
+    def _first(self) -> dict[str, float]:
+        """STO's own values, or the nearest that the ranges allow."""
+        (least_cap, most_cap), (least, most) = self._settings.weight_cap, self._settings.dropout
+        return {
+            "weight_cap": min(max(self._base.weight_cap or most_cap, least_cap), most_cap),
+            "dropout": min(max(self._base.dropout, least), most),
+        }
+
+    def _try(self, trial: optuna.Trial, parent: Run) -> float:
+        cap = trial.suggest_float("weight_cap", *self._settings.weight_cap, log=True)
+        dropout = trial.suggest_float("dropout", *self._settings.dropout)
+        name = f"trial {trial.number}: cap {cap:.3g}, dropout {dropout:.2f}"
+        is_pruned = False
+
+        def should_stop(record: dict[str, float]) -> bool:
+            nonlocal is_pruned
+            trial.report(record["val_selection_f1"], int(record["epoch"]))
+            is_pruned = trial.should_prune()
+            return is_pruned
+
+        with start_run(name, parent) as run:
+            spec = changed(self._base, weight_cap=cap, dropout=dropout)
+            outcome = train_in(run, name, spec, self._split, should_stop)
+            run.log(tags={"pruned": str(is_pruned).lower(), "study": self.name})
+        folder = outcome_folder(self._outcomes / f"trial {trial.number}", self._split.about.seed)
+        replace(outcome, onnx=None, state=None).save(folder)
+        announce(name + (" (pruned)" if is_pruned else ""), outcome)
+        if is_pruned:
+            raise optuna.TrialPruned
+        trial.set_user_attr("log_loss", log_loss(outcome.scores["validation"]))
+        return figures(outcome.scores["validation"])["macro_f1"]
+
+    def winner(self) -> NetworkSpec:
+        # Lowering `trials` gives what a shorter search would have found.
+        counted = self._in_state(*ENDED)[: self._settings.trials]
+        best = max(
+            (trial for trial in counted if trial.state == TrialState.COMPLETE),
+            key=lambda trial: rank_key(trial.values[0], trial.user_attrs["log_loss"]),
+        )
+        return changed(self._base, **best.params)

@@ -1,0 +1,30 @@
+"""Figures as text."""
+
+import math
+
+# A value with the low and the high end of its interval.
+Interval = tuple[float, float, float]
+ABSENT = "n/a"
+# Metric to its title, its factor and its decimals.
+STYLES = {
+    "accuracy": ("accuracy %", 100, 2),
+    "macro_f1": ("macro-F1", 1, 3),
+    "false_alarm_rate": ("false alarms %", 100, 3),
+    "detection_rate": ("attacks flagged %", 100, 2),
+}
+
+
+def number(value: float, factor: float = 1, decimals: int = 3, sign: str = "") -> str:
+    return ABSENT if math.isnan(value) else f"{value * factor:{sign}.{decimals}f}"
+
+
+def plus_minus(estimate: Interval, factor: float = 1, decimals: int = 3, sign: str = "") -> str:
+    """For a symmetric interval."""
+    value, _, high = estimate
+    text, half = number(value, factor, decimals, sign), high - value
+    return text if math.isnan(half) else f"{text} ± {number(half, factor, decimals)}"
+
+
+def with_range(estimate: Interval, factor: float = 1, decimals: int = 3, sign: str = "") -> str:
+    value, low, high = (number(part, factor, decimals, sign) for part in estimate)
+    return value if math.isnan(estimate[1]) else f"{value} ({low} to {high})"

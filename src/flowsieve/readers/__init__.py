@@ -1,0 +1,1 @@
+"""Any flow file in, typed batches of flows out."""

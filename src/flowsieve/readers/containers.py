@@ -1,0 +1,100 @@
+"""Get at the text in compressed files, archives and workbooks."""
+
+import csv
+import io
+import os
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple, cast
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.readers.lines import MAX_UNPACKED_BYTES, line_blocks, too_large
+
+_COMPRESSIONS = ("", ".gz", ".bz2", ".xz", ".zst")
+_TABLE_SUFFIXES = tuple(text + packed for text in (".csv", ".tsv") for packed in _COMPRESSIONS)
+TEXT_SUFFIXES = (*_TABLE_SUFFIXES, *(f".txt{packed}" for packed in _COMPRESSIONS))
+_SHEET_ROWS_A_BLOCK = 8_000
+
+
+class Part(NamedTuple):
+    """A member of an archive or a sheet of a workbook."""
+
+    name: str
+    # None for what is no text.
+    blocks: Iterator[bytes] | None
+    may_be_notes: bool = False
+
+
+def printable(path: Path | str) -> str:
+    """A file's name as text, even where its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def is_hidden(name: str) -> bool:
+    return any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts)
+
+
+def text_blocks(source: str, file: IO[bytes], live: bool = False) -> Iterator[bytes]:
+    # Imported here, like calamine, because the served model has neither and opens no file.
+    from xopen import xopen
+
+    # Without threads it starts no program and holds nothing but `file`, which the caller closes.
+    stream = xopen(file, "rb", threads=0)
+    return line_blocks(source, cast(io.BufferedIOBase, stream), live)
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise too_large(printable(path))
+        yield archive
+
+
+def members(path: Path) -> Iterator[Part]:
+    with _archive(path) as archive:
+        for member in sorted(archive.infolist(), key=lambda member: member.filename):
+            name = member.filename
+            if member.is_dir() or name.startswith("__MACOSX/"):
+                continue
+            if is_hidden(name) or not name.lower().endswith(TEXT_SUFFIXES):
+                yield Part(name, None)
+            elif member.flag_bits & 1:
+                raise FlowsieveError(
+                    f"{printable(path)}: the archive is encrypted. Unpack it first."
+                )
+            else:
+                with archive.open(member) as file:
+                    blocks = text_blocks(f"{printable(path)}:{name}", file)
+                    yield Part(name, blocks, not name.lower().endswith(_TABLE_SUFFIXES))
+
+
+def sheets(path: Path) -> Iterator[Part]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        # A workbook is an archive, and has the same limit.
+        with _archive(path), path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        for name in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            yield Part(name, _as_csv(iter(rows)), may_be_notes=True)
+    except CalamineError as error:
+        raise OSError(str(error)) from error
+
+
+def _as_csv(rows: Iterator[Sequence[object]]) -> Iterator[bytes]:
+    """As text, so that a sheet's titles, totals and typed-in numbers are read like a CSV's."""
+    while block := list(islice(rows, _SHEET_ROWS_A_BLOCK)):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in block)
+        yield text.getvalue().encode()
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return " ".join(str(cell).splitlines())

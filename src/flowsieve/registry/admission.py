@@ -1,0 +1,167 @@
+"""Add a detector to the registry, through the promotion gate."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowsieve import console
+from flowsieve.detector.engine import Engine
+from flowsieve.detector.manifest import MANIFEST_FILE, Manifest, read_manifest
+from flowsieve.errors import FlowsieveError, some
+from flowsieve.registry import versions
+from flowsieve.registry.gate import Exam, judge
+from flowsieve.registry.packaging import package
+from flowsieve.tracking.runs import Run
+from flowsieve.tracking.store import connect, fetch, project_lock
+from flowsieve.training.outcome import Outcome
+
+# isort: split
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+# Kept with the run, outside the model: the gate and `adapt` need them, and an export does not.
+_FINGERPRINTS = "training_fingerprints.npy"
+_OUTCOME = "training"
+# DVC sets this for the stages of `dvc exp run`, queued or not.
+_EXPERIMENT_VARIABLE = "DVC_EXP_BASELINE_REV"
+
+
+@dataclass(frozen=True)
+class Admission:
+    name: str
+    version: int
+    alias: str | None
+    reason: str
+
+    def announce(self) -> None:
+        alias = self.alias or "no alias"
+        console.say(f"Registered {self.name} version {self.version} ({alias}): {self.reason}.")
+        if self.alias != versions.CHAMPION:
+            console.say(
+                f"It is not deployed. To deploy it anyway: flowsieve promote {self.version}"
+            )
+
+
+def training_fingerprints(version: ModelVersion) -> NDArray[np.uint64]:
+    return np.asarray(np.load(fetch(f"runs:/{version.run_id}/{_FINGERPRINTS}")))
+
+
+def stored_outcome(version: ModelVersion) -> Outcome:
+    return Outcome.load(fetch(f"runs:/{version.run_id}/{_OUTCOME}"))
+
+
+def admit(
+    run: Run,
+    base_name: str,
+    detector: Path,
+    outcome: Outcome,
+    trained_on: NDArray[np.uint64],
+    exam: Exam,
+) -> Admission:
+    """`trained_on` holds the fingerprints of its training flows."""
+    manifest = read_manifest(detector)
+    name = versions.registry_name(base_name, manifest.table)
+    digest = hashlib.sha256((detector / MANIFEST_FILE).read_bytes()).hexdigest()[:16]
+    params = {
+        "model": manifest.trained_on.model,
+        "data_hash": manifest.trained_on.data_hash,
+        "false_alarm_budget": manifest.false_alarm_budget,
+    }
+    metrics = {f"detector_val_{metric}": value for metric, value in manifest.validation.items()}
+    run.log(metrics | {"threshold": manifest.threshold}, params)
+
+    with project_lock():
+        same = (one for one in versions.all_versions(name) if one.tags.get("digest") == digest)
+        if (version := next(same, None)) is None:
+            _upload(run.id, detector, outcome, trained_on)
+            version = _create_version(run, name, manifest, digest)
+        elif not _is_whole(version):
+            _upload(str(version.run_id), detector, outcome, trained_on)
+        candidate, current = versions.load_checked(version), versions.champion(name)
+
+        alias = next(iter(version.aliases), None)
+        # The reason is written last, so a version without one has not been through the gate.
+        if current and ("reason" in version.tags or current.version == version.version):
+            reason = "this detector was registered before"
+        elif _EXPERIMENT_VARIABLE in os.environ:
+            reason = "a DVC experiment never changes what is deployed"
+            connect().set_model_version_tag(name, version.version, versions.UNJUDGED, reason)
+        else:
+            at_stake = outcome.calibration(manifest.false_alarm_budget).at_stake
+            wins, reason = _against(current, candidate, at_stake, trained_on, exam)
+            alias = versions.CHAMPION if wins else versions.CHALLENGER
+            versions.give_alias(version, alias, reason, current if wins else None)
+    run.log(tags={"version": version.version, "alias": alias, "reason": reason})
+    return Admission(name, int(version.version), alias, reason)
+
+
+def _against(
+    current: ModelVersion | None,
+    candidate: Engine,
+    at_stake: tuple[str, ...],
+    trained_on: NDArray[np.uint64],
+    exam: Exam,
+) -> tuple[bool, str]:
+    # A first detector from simulated flows guards nothing, and is there to try the commands with.
+    if at_stake and (current or not candidate.manifest.trained_on.simulated):
+        return False, (
+            f"it cannot keep to the false-alarm budget without losing {some(at_stake)}; "
+            "raise registry.false_alarm_budget or train on more flows"
+        )
+    if current is None:
+        return True, "there was no champion"
+    try:
+        champion, seen = versions.load_checked(current), training_fingerprints(current)
+    except FlowsieveError as error:
+        return False, f"version {current.version} could not be loaded to compare with ({error})"
+    wins, reason = judge(candidate, champion, exam, np.concatenate([trained_on, seen]))
+    return wins, f"{'replaces' if wins else 'does not replace'} version {current.version}: {reason}"
+
+
+def _is_whole(version: ModelVersion) -> bool:
+    try:
+        versions.load_checked(version)
+        training_fingerprints(version)
+        stored_outcome(version)
+    except (FlowsieveError, OSError):
+        return False
+    return True
+
+
+def _upload(run_id: str, detector: Path, outcome: Outcome, trained_on: NDArray[np.uint64]) -> None:
+    with TemporaryDirectory() as temporary:
+        package(detector, Path(temporary, "model"))
+        np.save(Path(temporary, _FINGERPRINTS), np.unique(trained_on))
+        replace(outcome, scores={}).save(Path(temporary, _OUTCOME))
+        connect().log_artifacts(run_id, temporary)
+
+
+def _create_version(run: Run, name: str, manifest: Manifest, digest: str) -> ModelVersion:
+    client, origin = connect(), manifest.trained_on
+    with suppress(MlflowException):  # It exists already.
+        client.create_registered_model(name)
+    client.set_registered_model_tag(name, "made_by", "flowsieve")
+    tags = {
+        "model": origin.model,
+        "data": origin.data[:5000],
+        "simulated": str(origin.simulated).lower(),
+        "training_rows": origin.training_rows,
+        "format_version": manifest.format_version,
+        "digest": digest,
+        "threshold": manifest.threshold,
+    }
+    for metric in manifest.validation.keys() & {"macro_f1", "false_alarm_rate", "detection_rate"}:
+        tags[f"val_{metric}"] = manifest.validation[metric]
+    return client.create_model_version(
+        name,
+        f"{client.get_run(run.id).info.artifact_uri}/model",
+        run.id,
+        {key: str(value) for key, value in tags.items()},
+        description=f"{origin.model}, trained on {origin.training_rows:,} flows ({origin.data[:1000]})",
+    )

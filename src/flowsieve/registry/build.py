@@ -1,0 +1,93 @@
+"""Make a detector of a fitted network: calibrate it, and write its graph and manifest."""
+
+import hashlib
+import math
+from pathlib import Path
+
+import numpy as np
+
+from flowsieve.datasets.split import Split
+from flowsieve.detector.familiarity import UNFAMILIAR
+from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, Manifest, Profile, TrainedOn
+from flowsieve.errors import FlowsieveError
+from flowsieve.evaluation.metrics import figures, log_loss
+from flowsieve.files import replacing
+from flowsieve.models.encodings import fill_gaps, training_medians
+from flowsieve.models.graph import Graph
+from flowsieve.registry.novelty import add_distances, add_novelty
+from flowsieve.runtime import Runner
+from flowsieve.training.outcome import Outcome
+
+
+def write_detector(
+    name: str, outcome: Outcome, split: Split, budget: float, folder: Path
+) -> Manifest:
+    if outcome.onnx is None:
+        raise FlowsieveError(f"{name} is no network, so it cannot become a detector.")
+    calibration = outcome.calibration(budget)
+    graph = Graph.continuing(outcome.onnx)
+    logits = graph.op(
+        "Add", graph.op("Div", "logits", calibration.temperature), calibration.offsets
+    )
+    probabilities = graph.op("Softmax", logits)
+    excess, distance = add_distances(
+        graph, split.schema, split.train.x, split.train.y, split.about.seed
+    )
+    onnx = graph.finish(
+        calibrated_logits=logits,
+        probabilities=probabilities,
+        novelty=add_novelty(graph, distance, probabilities),
+        distance=distance,
+        excess=excess,
+    )
+
+    about, evidence = split.about, outcome.evidence
+    measured = figures(evidence, calibration.verdicts(evidence))
+    measured["log_loss"] = log_loss(calibration.apply(evidence))
+    manifest = Manifest(
+        table=split.schema,
+        classes=about.classes,
+        exporter=about.source.exporter,
+        threshold=calibration.threshold,
+        false_alarm_budget=budget,
+        threshold_note=calibration.note,
+        trained_on=TrainedOn(
+            model=name,
+            data=about.source.name,
+            simulated=about.source.simulated,
+            data_hash=split.digest,
+            training_rows=len(split.train),
+            validation_rows=len(split.validation),
+            seed=about.seed,
+        ),
+        validation={metric: value for metric, value in measured.items() if not math.isnan(value)},
+        typical_benign=_typical_benign(split).tolist(),
+        profile=_profile(onnx, split),
+        graph_sha256=hashlib.sha256(onnx).hexdigest(),
+    )
+    with replacing(folder) as draft:
+        draft.mkdir()
+        (draft / GRAPH_FILE).write_bytes(onnx)
+        (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    return manifest
+
+
+def _profile(onnx: bytes, split: Split) -> Profile:
+    is_outside = Runner(onnx, "excess")(split.validation.x) > UNFAMILIAR
+    filled = fill_gaps(split.train.x, training_medians(split.train.x))
+    quantiles = np.quantile(filled, np.linspace(0.005, 0.995, 34), axis=0, method="nearest").T
+    return Profile(
+        unfamiliar_share=float(is_outside.any(axis=1).mean()),
+        feature_shares=is_outside.mean(axis=0).round(4).tolist(),
+        quantiles=[[float(f"{value:.3g}") for value in feature] for feature in quantiles],
+    )
+
+
+def _typical_benign(split: Split) -> np.ndarray:
+    benign = split.train.x[split.train.y == 0]
+    typical = training_medians(benign)
+    for at, name in enumerate(split.schema.features):
+        if name in split.schema.categorical:
+            codes, counts = np.unique(benign[:, at], return_counts=True)
+            typical[at] = codes[counts.argmax()]
+    return typical

@@ -1,0 +1,176 @@
+"""Read the model registry, and move its aliases."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+from flowsieve.detector.engine import Engine
+from flowsieve.detector.manifest import MANIFEST_FILE
+from flowsieve.errors import FlowsieveError
+from flowsieve.files import replacing
+from flowsieve.flows.schemas import KNOWN, Schema
+from flowsieve.output.wording import number
+from flowsieve.tracking.store import connect, every_page, fetch, naming_faults, project_lock
+
+# isort: split
+from mlflow.entities.model_registry import ModelVersion
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+# A version's tag that says why it has not been through the gate.
+UNJUDGED = "unjudged"
+# The registered model's tag that lists the champions before the present one, oldest first.
+_EARLIER = "earlier_champions"
+_MAX_EARLIER = 500
+HEADER = (
+    "name",
+    "version",
+    "alias",
+    "model",
+    "data",
+    "val macro-F1",
+    "val false alarms %",
+    "reason",
+)
+
+
+def registry_name(base: str, schema: Schema) -> str:
+    """Models that read other features never share a name, so an alias keeps its input."""
+    if schema.is_cicflowmeter:
+        return base
+    if any((known.kind, known.features) == (schema.kind, schema.features) for known in KNOWN):
+        return f"{base}-{schema.kind}"
+    features = sorted(name.lower() for name in schema.features)
+    return f"{base}-{schema.kind}-{hashlib.sha256(repr(features).encode()).hexdigest()[:6]}"
+
+
+def all_versions(name: str | None = None) -> list[ModelVersion]:
+    """flowsieve's versions, oldest first, with their aliases."""
+    client = connect(must_exist=True)
+    versions = []
+    for model in every_page(client.search_registered_models):
+        if name in (None, model.name) and model.tags.get("made_by") == "flowsieve":
+            for version in every_page(client.search_model_versions, f"name = '{model.name}'"):
+                version.aliases = [
+                    alias for alias, at in model.aliases.items() if str(at) == str(version.version)
+                ]
+                versions.append(version)
+    return sorted(versions, key=lambda version: (version.name, int(version.version)))
+
+
+def champion(name: str) -> ModelVersion | None:
+    return next((version for version in all_versions(name) if CHAMPION in version.aliases), None)
+
+
+def load_checked(version: ModelVersion) -> Engine:
+    """Load a version from the registry and score a flow with it."""
+    engine = Engine(fetch(f"models:/{version.name}/{version.version}"))
+    engine.check()
+    return engine
+
+
+def is_simulated(version: ModelVersion) -> bool:
+    return bool(version.tags.get("simulated") == "true")
+
+
+def _earlier_champions(current: ModelVersion) -> list[int]:
+    """Oldest first, without versions that have been deleted."""
+    versions = {int(version.version): version for version in all_versions(current.name)}
+    tags = connect().get_registered_model(current.name).tags
+    if _EARLIER in tags:
+        earlier = [number for number in json.loads(tags[_EARLIER]) if number in versions]
+    else:
+        # Older registries say only whom each version replaced last, which may form a circle.
+        replaced = {at: int(one.tags.get("replaced", 0)) for at, one in versions.items()}
+        earlier, at = [], int(current.version)
+        while (at := replaced.pop(at, 0)) in versions:
+            earlier.insert(0, at)
+    # The list and the alias are two writes, and a process may have died between them.
+    while earlier and earlier[-1] == int(current.version):
+        earlier.pop()
+    return earlier
+
+
+def _note_earlier(name: str, champions: list[int]) -> None:
+    connect().set_registered_model_tag(name, _EARLIER, json.dumps(champions[-_MAX_EARLIER:]))
+
+
+def give_alias(
+    version: ModelVersion, alias: str, reason: str, replaced: ModelVersion | None = None
+) -> None:
+    client, name, number = connect(), version.name, version.version
+    if replaced:
+        _note_earlier(name, [*_earlier_champions(replaced), int(replaced.version)])
+        client.set_model_version_tag(name, number, "replaced", replaced.version)
+    client.set_registered_model_alias(name, alias, number)
+    if alias == CHAMPION and CHALLENGER in version.aliases:
+        client.delete_registered_model_alias(name, CHALLENGER)
+    client.set_model_version_tag(name, number, "reason", reason)
+
+
+def _checked_successor(name: str, number: str, current: ModelVersion | None) -> ModelVersion:
+    with naming_faults(f"{name} version {number}"):
+        version = connect().get_model_version(name, number)
+    if current and is_simulated(version) and not is_simulated(current):
+        raise FlowsieveError(
+            f"{name} version {number} was trained on simulated flows, and never displaces "
+            f"version {current.version}, which was trained on real ones."
+        )
+    load_checked(version)
+    return version
+
+
+def promote(name: str, number: int) -> str:
+    connect(must_exist=True)
+    with project_lock():
+        current = champion(name)
+        if current and int(current.version) == number:
+            return f"{name} version {number} is already the champion."
+        give_alias(
+            _checked_successor(name, str(number), current), CHAMPION, "promoted by hand", current
+        )
+    return f"{name} version {number} is the champion. Restart any server to use it."
+
+
+def rollback(name: str) -> str:
+    connect(must_exist=True)
+    with project_lock():
+        current = champion(name)
+        if current is None or not (history := _earlier_champions(current)):
+            raise FlowsieveError(f"{name}: there is no earlier champion to roll back to.")
+        earlier = _checked_successor(name, str(history[-1]), current)
+        _note_earlier(name, history)
+        give_alias(earlier, CHAMPION, f"rolled back from version {current.version}")
+        _note_earlier(name, history[:-1])
+    return f"{name} version {earlier.version} is the champion again. Restart any server to use it."
+
+
+def export(engine: Engine, target: Path) -> None:
+    is_occupied = target.exists() and (not target.is_dir() or any(target.iterdir()))
+    if is_occupied:
+        # Only an earlier export is replaced, and only if nothing else has been put in it.
+        own = {path.name for path in engine.folder.iterdir()}
+        if not (target / MANIFEST_FILE).exists() or {path.name for path in target.iterdir()} - own:
+            raise FlowsieveError(f"{target}: holds other files. Name a new or empty folder.")
+    with replacing(target.resolve()) as draft:
+        shutil.copytree(engine.folder, draft)
+        draft.chmod(0o755)
+
+
+def version_rows() -> list[list[str]]:
+    rows = [
+        [
+            version.name,
+            str(version.version),
+            ", ".join(version.aliases),
+            version.tags.get("model", ""),
+            version.tags.get("data", ""),
+            number(float(version.tags.get("val_macro_f1", "nan"))),
+            number(float(version.tags.get("val_false_alarm_rate", "nan")), 100, 2),
+            version.tags.get("reason") or version.tags.get(UNJUDGED, ""),
+        ]
+        for version in all_versions()
+    ]
+    if not rows:
+        raise FlowsieveError("no model is registered yet. Run `dvc repro register`.")
+    return rows

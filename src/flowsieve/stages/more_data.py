@@ -1,0 +1,13 @@
+"""The `more_data` stage: STO on the larger sample or, for a small input, on two thirds of it."""
+
+from flowsieve import paths
+from flowsieve.datasets.split import read_split
+from flowsieve.experiments.execute import save_model_outputs, train_each_seed
+from flowsieve.params import RESIZED, Params
+
+
+def run(params: Params) -> None:
+    rows = len(read_split(paths.RESIZED_SAMPLE, params.seeds[0]).train)
+    title = f"sto on {rows:,} training rows"
+    outcomes = train_each_seed(title, params.spec("sto"), paths.RESIZED_SAMPLE, params.seeds)
+    save_model_outputs(RESIZED, outcomes)

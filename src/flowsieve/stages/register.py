@@ -1,0 +1,79 @@
+"""The `register` stage: the best candidate on held-out rows goes to the promotion gate."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from math import nan
+
+from flowsieve import console, paths
+from flowsieve.datasets.split import read_split
+from flowsieve.detector.manifest import read_manifest
+from flowsieve.errors import some
+from flowsieve.files import write_json
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.output.wording import STYLES, number
+from flowsieve.params import Params
+from flowsieve.registry.admission import Admission, admit
+from flowsieve.registry.gate import Exam
+from flowsieve.tracking.logbook import data_tags
+from flowsieve.tracking.runs import start_run
+from flowsieve.training.outcome import load_candidate
+
+# One flow of a rare class, or another processor's rounding, moves macro-F1 by about this much.
+NEAR_TIE = 0.02
+
+
+def choose(macro_f1: Mapping[str, float], is_in_conflict: Mapping[str, bool]) -> str:
+    """The first that nearly ties with the best, among those that can keep to the budget if any can."""
+    eligible = [name for name in macro_f1 if not is_in_conflict[name]] or list(macro_f1)
+    best = max(macro_f1[name] for name in eligible)
+    return next(name for name in eligible if macro_f1[name] >= best - NEAR_TIE)
+
+
+def run(params: Params) -> Admission:
+    names, seed = params.registry.candidates, params.seeds[0]
+    manifests = {name: read_manifest(paths.DETECTORS / name) for name in names}
+    outcomes = {name: load_candidate(name, seed) for name in names}
+    at_stake = {
+        name: outcomes[name].calibration(manifests[name].false_alarm_budget).at_stake
+        for name in names
+    }
+    best = choose(
+        {name: manifest.validation["macro_f1"] for name, manifest in manifests.items()},
+        {name: bool(classes) for name, classes in at_stake.items()},
+    )
+
+    shown = {metric: style for metric, style in STYLES.items() if metric != "accuracy"}
+    console.say(
+        f"The candidates as detectors, on {len(outcomes[best].evidence.y):,} held-out rows:"
+    )
+    console.show_table(
+        ["model", "threshold", *(title for title, _, _ in shown.values()), "classes at stake"],
+        [
+            [name, f"{manifest.threshold:.3g}"]
+            + [
+                number(manifest.validation.get(key, nan), *style[1:])
+                for key, style in shown.items()
+            ]
+            + [some(at_stake[name], 3)]
+            for name, manifest in manifests.items()
+        ],
+    )
+    console.say(f"Chosen: {best}.")
+    if note := manifests[best].threshold_note:
+        console.warn(note)
+
+    split = read_split(paths.MAIN_SAMPLE, seed)
+    exam = Exam(split.about, split.validation, [split.train[split.train.y > 0]])
+    with start_run(f"register {best}") as register:
+        register.log(tags=data_tags(split.about))
+        admission = admit(
+            register,
+            params.registry.name,
+            paths.DETECTORS / best,
+            outcomes[best],
+            fingerprints(split.train.x),
+            exam,
+        )
+    write_json(paths.REGISTERED, asdict(admission) | {"model": best})
+    admission.announce()
+    return admission

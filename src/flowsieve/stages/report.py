@@ -1,0 +1,165 @@
+"""The `report` stage: one page with our figures beside the study's."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from flowsieve import console, paths
+from flowsieve.evaluation.metrics import areas, figures
+from flowsieve.files import replacing
+from flowsieve.output.page import Section, Table, write_page
+from flowsieve.output.wording import number, plus_minus
+from flowsieve.params import RESIZED, TUNED, Params
+from flowsieve.studies import means, published
+from flowsieve.studies.means import TITLES, Figures, argmax_figures, cells, mean_of
+from flowsieve.studies.seven_figures import Outcomes, seven_figures
+from flowsieve.tracking.store import ui_command
+from flowsieve.training.outcome import Outcome, load_candidate, load_outcomes
+
+REPORT = paths.REPORTS / "report.html"
+_AVERAGES = [
+    f"{kind}_{score}" for kind in ("macro", "weighted") for score in ("precision", "recall", "f1")
+]
+
+
+def run(params: Params) -> None:
+    seeds, budget = params.seeds, params.registry.false_alarm_budget
+    models = {name: load_outcomes(paths.RUNS / name, seeds) for name in (*params.compare, RESIZED)}
+    models[TUNED] = load_outcomes(paths.RUNS / TUNED, seeds[:1])
+    ablation = {
+        name: load_outcomes(paths.RUNS / "ablation" / f"step-{step}", seeds)
+        for step, name in enumerate(params.ablation_steps(), 1)
+    }
+    sto = models["sto"]
+    benign: list[Figures] = [
+        figures(o.scores["test"], np.zeros_like(o.scores["test"].y)) for o in sto
+    ]
+    results = {"always benign": benign} | {
+        name: argmax_figures(outcomes) for name, outcomes in models.items()
+    }
+    headline = _headline(models, results)
+    pictures = seven_figures(models, ablation, mean_of(benign, "accuracy").value)
+
+    spread = " A figure after ± is half a 95 % interval over seeds." if len(seeds) > 1 else ""
+    sections = [
+        Section(
+            "Our results",
+            [
+                f"Test rows, by plain argmax, as in the study.{spread}",
+                headline,
+                _averages(models, results),
+            ],
+        ),
+        Section("The study's results", _published(sto[0])),
+        Section("The study's figures, from our runs", pictures),
+        Section(
+            "Ablation",
+            [
+                Table(
+                    ["step", *TITLES],
+                    [[name, *cells(argmax_figures(o))] for name, o in ablation.items()],
+                )
+            ],
+        ),
+        Section("As detectors", _detectors(models, budget)),
+        Section("Data", _data(sto[0])),
+    ]
+    simulated, described = sto[0].record.about.source.simulated, means.describe_data(sto)
+    write_page(REPORT, "flowsieve report", f"{described}. Made by dvc repro.", sections, simulated)
+    with replacing(paths.REPORTS / "figures") as draft:
+        draft.mkdir()
+        for position, picture in enumerate(pictures, 1):
+            (draft / f"figure-{position}.png").write_bytes(picture.png)
+
+    console.say(f"\n{described}; test rows, plain argmax")
+    console.show_table(headline.header, headline.rows)
+    if simulated:
+        console.warn(
+            "these flows are simulated. For real ones: uv run flowsieve download, then uv run dvc repro"
+        )
+    console.say(f"\nReport:    {REPORT}\nMLflow UI: {ui_command()}")
+
+
+def _headline(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
+    rows = []
+    for name, values in results.items():
+        trained = f"{models[name][0].record.sizes['train']:,}" if name in models else ""
+        study = f"{published.ACCURACY[name]:.2f}" if name in published.ACCURACY else ""
+        rows.append([name, trained, *cells(values), study])
+    return Table(["model", "training rows", *TITLES, "study's accuracy %"], rows)
+
+
+def _averages(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
+    rows = []
+    for name, values in results.items():
+        aucs = [areas(outcome.scores["test"])[0] for outcome in models.get(name, [])]
+        rows.append(
+            [name]
+            + [plus_minus(mean_of(values, metric), 100, 2) for metric in _AVERAGES]
+            + [plus_minus(mean_of(aucs, metric), 1, 4) for metric in ("micro_auc", "macro_auc")]
+        )
+    titles = [f"{metric.replace('_', ' ').replace('f1', 'F1')} %" for metric in _AVERAGES]
+    return Table(["model", *titles, "micro AUC", "macro AUC"], rows)
+
+
+def _published(sto: Outcome) -> Sequence[str | Table]:
+    rows = [
+        [name, *(number(np.nan if value is None else value, 1, 2) for value in values)]
+        for name, values in published.RESULTS.items()
+    ]
+    return [
+        f"From “{published.TITLE}”. It used 100,000 and 150,000 flows of CICIDS2017; our main "
+        f"sample has {sto.record.n_flows:,}. It does not say how precision, recall and F1 are averaged.",
+        Table(["run", "accuracy %", "precision %", "recall %", "F1 %"], rows),
+    ]
+
+
+def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
+    shown = {name: outcomes for name, outcomes in models.items() if name != RESIZED}
+    sto = models["sto"][0]
+    registered = json.loads(paths.REGISTERED.read_bytes())
+    candidate = load_candidate(registered["model"], sto.record.about.seed)
+    shown[f"{registered['model']}, as registered"] = [candidate]
+    rows = [
+        [name, *cells(means.detector_figures(outcomes, budget))] for name, outcomes in shown.items()
+    ]
+    note = candidate.calibration(budget).note
+    caveat = "The registered model's also rest on its cross-fitted training rows"
+    caveat += f": {note}" if note else "."
+    unseen = sto.record.sizes["unseen"]
+    scored_on = (
+        f"Test rows and {unseen:,} flows that are in no sample, weighted to the class priors"
+        if unseen
+        else "Test rows"
+    )
+    return [
+        f"{scored_on}, with calibrated probabilities and a threshold for a false-alarm budget of "
+        f"{budget * 100:g} %, both fitted on validation rows. {caveat}",
+        Table(["model", *TITLES], rows),
+        "Recall by class in %, with 95 % intervals:",
+        means.recall_table(shown, budget),
+        f"Registered: {registered['model']} as {registered['name']} version {registered['version']} "
+        f"({registered['alias'] or 'no alias'}): {registered['reason']}.",
+    ]
+
+
+def _data(sto: Outcome) -> Sequence[str | Table]:
+    about, record = sto.record.about, sto.record
+    dropped = about.source.set_aside | about.left_out
+    listed = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items()) or "none"
+    counts = zip(
+        about.classes,
+        about.input_counts,
+        sto.scores["validation"].counts,
+        sto.scores["test"].counts,
+        strict=True,
+    )
+    return [
+        f"Rows left out: {listed}. {record.test_twins:,} of the {record.sizes['test']:,} test rows "
+        f"have a twin among the training rows. Data hash: {record.data_hash}.",
+        Table(
+            ["class", "input", "validation", "test"],
+            [[label, *(f"{n:,}" for n in row)] for label, *row in counts],
+        ),
+    ]

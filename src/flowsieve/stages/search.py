@@ -1,0 +1,53 @@
+"""The `search` stage: tune STO on validation rows, then test the winner once."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from flowsieve import console, paths
+from flowsieve.datasets.split import Split, read_split
+from flowsieve.errors import FlowsieveError
+from flowsieve.experiments.execute import run_logged, save_model_outputs
+from flowsieve.experiments.shared_study import STORAGE_VARIABLE, shared_url
+from flowsieve.experiments.trials import Trials
+from flowsieve.models.specs import NetworkSpec
+from flowsieve.params import TUNED, Params
+from flowsieve.tracking.logbook import data_tags
+from flowsieve.tracking.runs import start_run
+from flowsieve.training.outcome import load_outcomes
+
+
+def _split(params: Params) -> Split:
+    # Only the first seed: its validation rows are test rows of the others.
+    return read_split(paths.MAIN_SAMPLE, params.seeds[0])
+
+
+def _search(name: str, folder: Path, params: Params, split: Split) -> NetworkSpec:
+    trials = Trials(folder, params.network("sto"), split, params.search)
+    with start_run(name) as parent:
+        parent.log(
+            params=params.search.model_dump() | {"study": trials.name}, tags=data_tags(split.about)
+        )
+        trials.run(parent)
+        winner = trials.winner()
+        parent.log({"best_weight_cap": winner.weight_cap or 0, "best_dropout": winner.dropout})
+    return winner
+
+
+def run(params: Params) -> None:
+    split = _split(params)
+    winner = _search("search", paths.RUNS / "search", params, split)
+    # Training repeats exactly, so this is the winning trial's model.
+    known = load_outcomes(paths.RUNS / "sto", params.seeds[:1])
+    save_model_outputs(TUNED, [run_logged(TUNED, winner, split, known=known)])
+
+
+def work(params: Params) -> None:
+    """Add trials to the shared study, and leave the pipeline's outputs to the stage."""
+    if not shared_url():
+        raise FlowsieveError(
+            f"{STORAGE_VARIABLE} is not set. Expected postgresql://USER@HOST/DATABASE; "
+            "see docs/scale.md."
+        )
+    with TemporaryDirectory() as scratch:
+        _search("search worker", Path(scratch), params, _split(params))
+    console.say("The study has its trials. `dvc repro search` tests the winner.")

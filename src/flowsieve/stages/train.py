@@ -1,0 +1,11 @@
+"""The `train` stages: one model of params.yaml on each seed's main sample."""
+
+from flowsieve import paths
+from flowsieve.experiments.execute import save_model_outputs, train_each_seed
+from flowsieve.params import Params
+
+
+def run(params: Params, name: str) -> None:
+    save_model_outputs(
+        name, train_each_seed(name, params.spec(name), paths.MAIN_SAMPLE, params.seeds)
+    )

@@ -1,0 +1,81 @@
+"""Tables of several models' outcomes, as means over seeds."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from flowsieve.evaluation.intervals import Estimate, over_seeds, share
+from flowsieve.evaluation.metrics import figures
+from flowsieve.output.page import Table
+from flowsieve.output.wording import STYLES, plus_minus, with_range
+from flowsieve.training.outcome import Outcome
+
+Figures = Mapping[str, float]
+TITLES = [title for title, _, _ in STYLES.values()]
+
+
+def mean_of(each_seed: Sequence[Figures], metric: str) -> Estimate:
+    return over_seeds([values[metric] for values in each_seed])
+
+
+def paired(after: Sequence[Figures], before: Sequence[Figures], metric: str) -> Estimate:
+    return over_seeds([new[metric] - old[metric] for new, old in zip(after, before, strict=False)])
+
+
+def cells(each_seed: Sequence[Figures]) -> list[str]:
+    """The four headline figures, in the order of TITLES."""
+    return [plus_minus(mean_of(each_seed, metric), *style[1:]) for metric, style in STYLES.items()]
+
+
+def argmax_figures(outcomes: Sequence[Outcome]) -> list[Figures]:
+    return [figures(outcome.scores["test"]) for outcome in outcomes]
+
+
+def detector_figures(
+    outcomes: Sequence[Outcome], budget: float, unseen: bool = True
+) -> list[Figures]:
+    """Calibrated and thresholded, on the test rows and, unless told otherwise, the unseen ones."""
+    each_seed = [outcome.held_out if unseen else outcome.scores["test"] for outcome in outcomes]
+    return [
+        figures(scores, outcome.calibration(budget).verdicts(scores))
+        for outcome, scores in zip(outcomes, each_seed, strict=True)
+    ]
+
+
+def recall_table(models: Mapping[str, Sequence[Outcome]], budget: float) -> Table:
+    """Each class's recall as a detector: over seeds if there are several, else over rows."""
+    first = next(iter(models.values()))[0]
+    columns = []
+    for outcomes in models.values():
+        matrices = [
+            outcome.held_out.confusion(outcome.calibration(budget).verdicts(outcome.held_out))
+            for outcome in outcomes
+        ]
+        estimates = []
+        for label in range(len(matrices[0])):
+            each = [
+                share(int(matrix[label, label]), int(matrix[label].sum())) for matrix in matrices
+            ]
+            estimate = each[0] if len(each) == 1 else over_seeds([one.value for one in each])
+            estimates.append(Estimate(*np.clip(estimate, 0, 1)))
+        columns.append([with_range(estimate, 100, 1) for estimate in estimates])
+    rows = zip(
+        first.record.about.classes,
+        (f"{count:,}" for count in first.held_out.counts),
+        *columns,
+        strict=True,
+    )
+    return Table(["class", "flows", *models], list(rows))
+
+
+def describe_data(outcomes: Sequence[Outcome]) -> str:
+    record = outcomes[0].record
+    seeds = ", ".join(str(outcome.record.about.seed) for outcome in outcomes)
+    sizes = ", ".join(f"{size:,} {part}" for part, size in record.sizes.items() if size)
+    if record.sizes["unseen"] and record.about.source.unseen_files:
+        sizes += f" with {', '.join(record.about.source.unseen_files)}"
+    weighted = "; metrics weighted to the class priors" if record.about.priors else ""
+    return (
+        f"{record.n_flows:,} flows of {record.about.source.name} ({sizes}); {record.about.method} "
+        f"split; seed{'s' if len(outcomes) > 1 else ''} {seeds}{weighted}"
+    )

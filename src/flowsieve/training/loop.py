@@ -1,0 +1,162 @@
+"""The loop that fits a network, and its step of gradient descent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.models.backend import keras, tf
+from flowsieve.models.specs import Training
+from flowsieve.training.outcome import OnEpoch
+
+Floats = NDArray[np.float32]
+_ROWS_A_PREDICTION = 256
+# About what a core's cache holds of one layer's output.
+_VALUES_A_PIECE = 640_000
+
+
+@dataclass(frozen=True)
+class Examples:
+    x: Floats  # (rows, n_inputs), encoded
+    targets: Floats  # (rows, n_classes), each row a distribution
+    weights: Floats  # (rows,)
+
+
+def _optimizer(training: Training, steps: int) -> Any:
+    rate: Any = training.learning_rate
+    if training.schedule == "cosine":
+        warmup = steps // 20
+        rate = keras.optimizers.schedules.CosineDecay(
+            rate / 20, steps - warmup, warmup_target=rate, warmup_steps=warmup
+        )
+    return keras.optimizers.Adam(rate, weight_decay=training.weight_decay or None)
+
+
+def run_epoch(
+    step: Callable[..., Any], examples: Examples, batch_size: int, rng: np.random.Generator
+) -> dict[str, float]:
+    order = rng.permutation(len(examples.x))
+    batches = (order[start : start + batch_size] for start in range(0, len(order), batch_size))
+    arrays = (examples.x, examples.targets, examples.weights)
+    loss, right, norms = np.array(
+        [step(*(tf.constant(array[rows]) for array in arrays)).numpy() for rows in batches], float
+    ).T
+    return {
+        "loss": loss.sum() / len(order),
+        "accuracy": right.sum() / len(order),
+        "gradient_norm": norms.mean(),
+        "gradient_norm_max": norms.max(),
+    }
+
+
+def fit_network(
+    network: keras.Model,
+    training: Training,
+    examples: Callable[[], Examples],
+    validation_x: Floats,
+    judge: Callable[[Floats], dict[str, float]],
+    on_epoch: OnEpoch,
+    rng: np.random.Generator,
+) -> list[dict[str, float]]:
+    """Fit in place and return one record an epoch.
+
+    `examples` gives an epoch's rows. `judge` turns validation logits into figures, among them
+    `val_loss` and `val_accuracy`.
+    """
+    # In a list, so that the first epoch's rows are freed when it ends.
+    first = [examples()]
+    steps = training.epochs * math.ceil(len(first[0].x) / training.batch_size)
+    network.optimizer = optimizer = _optimizer(training, steps)
+    step = training_step(network, optimizer)
+    predict = tf.function(network, autograph=False).get_concrete_function(
+        tf.TensorSpec(network.input_shape)
+    )
+    starts = range(0, len(validation_x), _ROWS_A_PREDICTION)
+    pieces = [tf.constant(validation_x[start : start + _ROWS_A_PREDICTION]) for start in starts]
+
+    plateau_rules = [
+        keras.callbacks.EarlyStopping(
+            "val_accuracy", mode="max", patience=training.stop_patience, restore_best_weights=True
+        ),
+        keras.callbacks.ReduceLROnPlateau(
+            "val_loss",
+            training.plateau_factor,
+            training.plateau_patience,
+            mode="min",
+            min_lr=training.min_learning_rate,
+        ),
+    ]
+    rules = keras.callbacks.CallbackList(
+        plateau_rules if training.schedule == "plateau" else [], model=network
+    )
+    network.stop_training = False
+    rules.on_train_begin()
+
+    history = []
+    for epoch in range(training.epochs):
+        record = {"epoch": epoch + 1, "learning_rate": float(optimizer.learning_rate)}
+        record |= run_epoch(step, examples() if epoch else first.pop(), training.batch_size, rng)
+        if not math.isfinite(record["gradient_norm"]):
+            raise FlowsieveError(
+                f"training diverged in epoch {epoch + 1}. Lower the learning rate."
+            )
+        record |= judge(np.concatenate([predict(piece).numpy() for piece in pieces]))
+        history.append(record)
+        rules.on_epoch_end(epoch, dict(record))
+        if on_epoch(record) or network.stop_training:
+            break
+    rules.on_train_end()
+    return history
+
+
+def _rows_a_piece(network: keras.Model) -> int | None:
+    """How many rows to take at a time, or None for the whole batch."""
+    # Batch norm needs the whole batch, and without a token axis it is small enough.
+    if any(isinstance(layer, keras.layers.BatchNormalization) for layer in network.layers):
+        return None
+    shapes = [layer.output.shape[1:] for layer in network.layers if len(layer.output.shape) == 3]
+    return max(_VALUES_A_PIECE // max(map(math.prod, shapes)), 1) if shapes else None
+
+
+def training_step(network: keras.Model, optimizer: Any) -> Callable[..., Any]:
+    """A function of one batch that returns its summed loss, right answers and gradient norm."""
+    weights, rows_a_piece = network.trainable_variables, _rows_a_piece(network)
+    optimizer.build(weights)
+
+    def whole(x: Any, targets: Any, row_weights: Any) -> list[Any]:
+        """The summed loss, the right answers, and the gradients of the mean loss."""
+        with tf.GradientTape() as tape:
+            logits = network(x, training=True)
+            losses = tf.nn.softmax_cross_entropy_with_logits(targets, logits) * row_weights
+            loss = tf.add_n([tf.reduce_mean(losses), *network.losses])
+        is_right = tf.cast(tf.argmax(logits, 1) == tf.argmax(targets, 1), tf.float32)
+        return [tf.reduce_sum(losses), tf.reduce_sum(is_right), *tape.gradient(loss, weights)]
+
+    def in_pieces(*batch: Any) -> list[Any]:
+        n_rows = tf.shape(batch[0])[0]
+
+        def add_piece(start: Any, totals: list[Any]) -> tuple[Any, list[Any]]:
+            piece = [array[start : start + rows_a_piece] for array in batch]
+            share = tf.cast(tf.shape(piece[0])[0] / n_rows, tf.float32)
+            loss, right, *gradients = whole(*piece)
+            parts = [loss, right, *(share * gradient for gradient in gradients)]
+            return start + rows_a_piece, [
+                total + tf.ensure_shape(part, total.shape)
+                for total, part in zip(totals, parts, strict=True)
+            ]
+
+        zeros = [tf.zeros(shape) for shape in ((), (), *(weight.shape for weight in weights))]
+        return list(tf.while_loop(lambda start, _: start < n_rows, add_piece, (0, zeros))[1])
+
+    def step(*batch: Any) -> Any:
+        loss, right, *gradients = (in_pieces if rows_a_piece else whole)(*batch)
+        optimizer.apply(gradients, weights)
+        return tf.stack([loss, right, tf.linalg.global_norm(gradients)])
+
+    shapes = (network.input_shape, network.output_shape, (None,))
+    signature = [tf.TensorSpec(shape) for shape in shapes]
+    return tf.function(step, autograph=False).get_concrete_function(*signature)  # type: ignore[no-any-return]

@@ -1,0 +1,155 @@
+"""Faults around the registry, against real MLflow stores and in this process."""
+
+import json
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import mlflow
+import numpy as np
+import pytest
+from mlflow import MlflowClient
+
+from flowsieve import FlowsieveError
+from flowsieve.flows.fingerprints import fingerprints
+from flowsieve.registry import versions
+from flowsieve.registry.admission import admit
+from flowsieve.registry.gate import Exam
+from flowsieve.stages.register import choose
+from flowsieve.tracking import runs
+from flowsieve.tracking.store import connect
+from tests.helpers import run
+
+NAME = "flowsieve"
+
+
+@pytest.fixture
+def enter(empty_database, monkeypatch):
+    """Make a folder the project, as if a new process had started in it."""
+
+    def call(folder):
+        if not folder.exists():
+            folder.mkdir()
+            shutil.copy(empty_database, folder)
+        monkeypatch.chdir(folder)
+        mlflow.set_tracking_uri(None)
+        runs._experiment_id.cache_clear()
+        return folder
+
+    yield call
+    mlflow.set_tracking_uri(None)
+
+
+@pytest.fixture
+def register(enter, detector_folder, outcome, split, tmp_path):
+    """Admit the detector. Each budget makes it another version with the same verdicts."""
+    enter(tmp_path / "project")
+
+    def call(budget=0.1, fitted=outcome):
+        folder = shutil.copytree(detector_folder, tmp_path / "detector", dirs_exist_ok=True)
+        manifest = json.loads((folder / "detector.json").read_text())
+        (folder / "detector.json").write_text(json.dumps(manifest | {"false_alarm_budget": budget}))
+        exam = Exam(split.about, split.validation, [split.train])
+        with runs.start_run("register") as opened:
+            return admit(opened, NAME, folder, fitted, fingerprints(split.train.x), exam)
+
+    return call
+
+
+def champion():
+    return int(versions.champion(NAME).version)
+
+
+def interrupt(*arguments):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("write", ["set_registered_model_alias", "set_model_version_tag"])
+def test_an_interrupted_registration_is_finished_by_the_next(write, register):
+    for version, budget in enumerate((0.1, 0.2), 1):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(MlflowClient, write, interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                register(budget)
+        assert (register(budget).alias, champion()) == ("champion", version)
+    versions.rollback(NAME)
+    assert champion() == 1
+
+
+def test_a_registry_that_an_older_release_left_without_a_champion_gets_one(register):
+    register()
+    connect().delete_registered_model_alias(NAME, "champion")
+    assert register().alias == "champion"
+
+
+@pytest.mark.parametrize("has_list", [True, False])
+def test_rollback_walks_back_through_the_champions_and_stops(has_list, register):
+    for budget in (0.1, 0.2, 0.3):
+        register(budget)
+    versions.promote(NAME, 1)
+    if not has_list:
+        connect().delete_registered_model_tag(NAME, "earlier_champions")
+    for version in (3, 2, 1):
+        versions.rollback(NAME)
+        assert champion() == version
+    with pytest.raises(FlowsieveError, match="no earlier champion"):
+        versions.rollback(NAME)
+
+
+def test_a_model_that_cannot_keep_to_the_budget_is_no_champion(register, outcome):
+    validation = outcome.scores["validation"]
+    logits = validation.logits.copy()
+    logits[np.flatnonzero(validation.y == 0)[:5], 1] = 500
+    torn = replace(outcome, scores={"validation": replace(validation, logits=logits)})
+    admission = register(0.001, torn)
+    assert admission.alias == "challenger"
+    assert versions.champion(NAME) is None
+    assert "without losing DoS Hulk" in admission.reason
+
+
+def test_lost_files_are_put_back(register):
+    register()
+    shutil.rmtree("mlruns")
+    assert register().version == 1
+    versions.load_checked(versions.champion(NAME))
+
+
+def test_searches_go_past_the_first_page(register):
+    register()
+    with closing(sqlite3.connect("mlflow.db")) as database, database:
+
+        def multiply(table, change, where="1"):
+            database.execute(f"CREATE TEMP TABLE copy AS SELECT * FROM {table} WHERE {where}")
+            for number in range(2, 1200):
+                database.execute(f"UPDATE copy SET {change}", [number])
+                database.execute(f"INSERT INTO {table} SELECT * FROM copy")
+            database.execute("DROP TABLE copy")
+
+        multiply("registered_models", "name = 'a' || ?")
+        multiply("model_versions", "version = ?")
+        multiply("runs", "status = 'RUNNING', run_uuid = ?")
+        multiply("tags", "value = 'elsewhere:1', run_uuid = ?", "key = 'process'")
+        database.commit()
+        assert [int(one.version) for one in versions.all_versions(NAME)] == list(range(1, 1200))
+        runs.close_runs_of("elsewhere:1")
+        assert database.execute("SELECT status FROM runs WHERE status = 'RUNNING'").fetchall() == []
+
+
+def test_a_folder_may_have_any_name_and_be_moved(register, enter, flows, tmp_path):
+    flows.to_csv(tmp_path / "flows.csv", index=False)
+    first = enter(tmp_path / "a b%20#?é")
+    register()
+    second = enter(first.rename(tmp_path / "100%41 ?#日本"))
+    assert register(0.2).alias == "champion"
+    versions.rollback(NAME)
+    assert "120 flows" in run("flowsieve", "score", tmp_path / "flows.csv").said
+    assert set(os.listdir(tmp_path)) == {"project", "detector", "flows.csv", second.name}
+
+
+def test_the_choice_between_candidates():
+    calm = dict.fromkeys("abc", False)
+    assert choose({"a": 0.80, "b": 0.83, "c": 0.84}, calm) == "b"
+    assert choose({"a": 0.90, "b": 0.70, "c": 0.80}, calm | {"a": True}) == "c"
+    assert choose({"a": 0.70, "b": 0.90}, {"a": True, "b": True}) == "b"

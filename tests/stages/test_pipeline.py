@@ -1,0 +1,237 @@
+"""The real `dvc repro` and `mlflow run`, on small settings in a temporary project."""
+
+import json
+import re
+import shutil
+import sys
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.helpers import (
+    REPOSITORY,
+    background,
+    commit_all,
+    edit_params,
+    free_port,
+    kill_tree,
+    run,
+    tracked_runs,
+    wait_until,
+)
+
+
+def by_name(project):
+    return {one.info.run_name: one for one in tracked_runs(project)}
+
+
+def children(runs, parent):
+    return [one for one in runs if one.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
+
+
+def changed_stages(project):
+    return set(json.loads(run("dvc", "status", "--json", cwd=project).stdout))
+
+
+def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
+    folder, said = finished
+    assert re.search(r"always benign.*\nsieve.*\nftt.*\nstb.*\nsto ", said)
+    assert "reports/report.html" in said
+    assert "mlflow ui" in said
+    assert not re.search(r"tensorflow|WARNING|INFO|Warning:.*\.py", said)
+    page = (folder / "reports/report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") == 7
+    assert all(text in page for text in ("94.52", "always benign", "700 flows of flows.csv"))
+
+
+def test_a_second_call_does_nothing_and_dvcs_views_work(project):
+    assert "Running stage" not in run("dvc", "repro", cwd=project).said
+    assert "reports/metrics/sto.json" in run("dvc", "metrics", "show", cwd=project).stdout
+    run("dvc", "plots", "show", cwd=project)
+    assert "val_accuracy" in (project / "dvc_plots/index.html").read_text()
+
+
+def test_every_run_is_logged_whole(finished):
+    folder, _ = finished
+    runs, named = tracked_runs(folder), by_name(folder)
+    steps, trials = children(runs, named["ablation"]), children(runs, named["search"])
+    assert (len(steps), len(trials)) == (6, 2)
+    assert {one.info.status for one in runs} == {"FINISHED"}
+    for one in [named["ftt"], named["stb"], named["sto"], named["sto-tuned"], *steps, *trials]:
+        part = "val" if one in trials else "test"
+        figures = (
+            "accuracy",
+            "macro_f1",
+            "weighted_recall",
+            "false_alarm_rate",
+            "detection_rate",
+            "micro_auc",
+            "auc/DDoS",
+        )
+        per_epoch = ("loss", "accuracy", "learning_rate", "gradient_norm")
+        assert {f"{part}_{name}" for name in figures} | {
+            f"epoch_{name}" for name in per_epoch
+        } <= set(one.data.metrics)
+        assert {"dropout", "weight_cap", "epochs", "seed", "data_hash", "data_rows"} <= set(
+            one.data.params
+        )
+        assert re.fullmatch("[0-9a-f]{40}", one.data.tags["git_commit"])
+        files = {path.name for path in (folder / one.info.artifact_uri).iterdir()}
+        assert {
+            "confusion_matrix.png",
+            "confusion_matrix.csv",
+            "roc.png",
+            "per_class.json",
+        } <= files
+    assert not [name for one in trials for name in one.data.metrics if name.startswith("test")]
+    assert (trials[0].data.params["weight_cap"], trials[0].data.params["dropout"]) == (
+        "10.0",
+        "0.3",
+    )
+    # Trained twice, in two processes.
+    assert trials[0].data.metrics["val_log_loss"] == named["sto"].data.metrics["val_log_loss"]
+
+
+def test_a_change_reruns_only_what_depends_on_it(project):
+    edit_params(project, {"models.ftt.dropout": 0.2})
+    assert changed_stages(project) == {"train@ftt"}
+    run("git", "checkout", "params.yaml", cwd=project)
+    with (project / "src/flowsieve/experiments/trials.py").open("a") as module:
+        module.write("# Edited.\n")
+    assert changed_stages(project) == {"search"}
+
+
+def test_register_does_not_wait_for_ftt_or_the_ablation(new_project):
+    stages = run("dvc", "dag", "register", "--dot", cwd=new_project).stdout
+    assert "train@sieve" in stages
+    assert not re.search("ftt|ablation", stages)
+
+
+def test_a_fresh_clone_runs_every_stage(finished, tmp_path):
+    run("git", "clone", "--quiet", finished[0], tmp_path / "clone")
+    every_stage = run("dvc", "stage", "list", "--name-only", cwd=tmp_path / "clone").stdout.split()
+    assert changed_stages(tmp_path / "clone") == set(every_stage)
+
+
+@pytest.mark.parametrize("tracks_input", [True, False])
+def test_push_clone_pull_and_repro_keep_the_data(tracks_input, project, tmp_path):
+    if tracks_input:
+        run("dvc", "add", "data/incoming/flows.csv", cwd=project)
+        run("dvc", "repro", "sample", cwd=project)
+    run("dvc", "remote", "add", "--default", "team", tmp_path / "remote", cwd=project)
+    commit_all(project)
+    run("dvc", "push", cwd=project)
+
+    clone = tmp_path / "clone"
+    run("git", "clone", "--quiet", project, clone)
+    run("dvc", "pull", "--allow-missing", cwd=clone)
+    assert "train" not in re.findall(r"Running stage '(\w+)", run("dvc", "repro", cwd=clone).said)
+    assert (clone / "data/incoming/flows.csv").exists() == tracks_input
+    assert (clone / "data/raw/flows.parquet").read_bytes() == (
+        project / "data/raw/flows.parquet"
+    ).read_bytes()
+    assert "champion" in run("flowsieve", "models", cwd=clone).stdout
+
+
+def test_a_queued_experiment_keeps_the_data_and_logs_to_the_project(project):
+    before = by_name(project)["stb"]
+    run("dvc", "exp", "run", "--queue", "-S", "models.stb.dropout=0.25", "train@stb", cwd=project)
+    run("dvc", "exp", "run", "--run-all", cwd=project)
+    after = by_name(project)["stb"]
+    assert (after.data.params["dropout"], after.info.status) == ("0.25", "FINISHED")
+    assert after.data.params["data_hash"] == before.data.params["data_hash"]
+    assert (project / after.info.artifact_uri / "roc.png").is_relative_to(project)
+    assert (project / after.info.artifact_uri / "roc.png").exists()
+
+
+def test_mlflow_run_prepares_its_data_and_says_that_it_is_simulated(new_project):
+    result = run("mlflow", "run", ".", "-e", "ablation", "--env-manager", "local", cwd=new_project)
+    runs = tracked_runs(new_project)
+    steps = children(runs, by_name(new_project)["ablation"])
+    assert [step.info.run_name[0] for step in steps] == list("123456")
+    assert {one.data.tags["simulated"] for one in runs} == {"true"}
+    assert "simulated" in result.said
+
+
+def test_a_killed_search_resumes_to_the_same_trials(project, finished, tmp_path):
+    shutil.rmtree(project / "runs/search")
+    log = tmp_path / "log"
+
+    def is_in_second_trial():
+        assert process.poll() is None, log.read_text()
+        return sum(one.info.run_name.startswith("trial 1") for one in tracked_runs(project)) == 2
+
+    with background(
+        "dvc", "repro", "--force", "--single-item", "search", cwd=project, log=log
+    ) as process:
+        wait_until(is_in_second_trial)
+        kill_tree(process)
+    assert "Resuming" in run("dvc", "repro", "search", cwd=project).said
+    assert {one.info.status for one in tracked_runs(project)} == {"FINISHED", "KILLED"}
+    metrics = "reports/metrics/sto-tuned.json"
+    assert (project / metrics).read_text() == (finished[0] / metrics).read_text()
+
+    edit_params(project, {"search.dropout": [0.1, 0.4], "search.trials": 1})
+    assert "Resuming" not in run("dvc", "repro", "search", cwd=project).said
+
+
+def test_a_failed_run_is_marked_failed_and_leaves_no_output(project):
+    edit_params(project, {"models.stb.without": ["Colour"]})
+    assert "Colour" in run("dvc", "repro", "train@stb", cwd=project, check=False).said
+    assert by_name(project)["stb"].info.status == "FAILED"
+    assert not (project / "runs/stb").exists()
+
+
+def test_the_tracking_uri_is_honoured_and_a_dead_server_is_named(project, tmp_path):
+    uri = f"http://127.0.0.1:{free_port()}"
+    said = run(
+        sys.executable,
+        "src/stage.py",
+        "train",
+        "stb",
+        cwd=project,
+        check=False,
+        env={"MLFLOW_TRACKING_URI": uri},
+    ).said
+    assert f"{uri}: the tracking server does not answer" in said
+    uri = f"sqlite:///{tmp_path}/other.db"
+    run(
+        sys.executable,
+        "src/stage.py",
+        "train",
+        "benign",
+        cwd=project,
+        env={"MLFLOW_TRACKING_URI": uri},
+    )
+    assert [one.info.run_name for one in tracked_runs(uri)] == ["benign"]
+
+
+def test_restore_brings_back_the_runs_and_the_champion(project):
+    def figures():
+        return sorted(one.data.metrics.get("val_log_loss", 0) for one in tracked_runs(project))
+
+    before = figures()
+    (project / "mlflow.db").unlink()
+    assert "version 1 (champion)" in run("flowsieve", "restore", cwd=project).said
+    assert figures() == before
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in REPOSITORY.glob("notebooks/*.ipynb")))
+def test_notebooks_run(name, project):
+    notebook = nbformat.read(project / "notebooks" / name, as_version=4)
+    nbclient.execute(notebook, cwd=project / "notebooks")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+def test_init_refuses_a_folder_that_is_in_use(project):
+    assert "is not empty" in run("flowsieve", "init", project, check=False).said
+
+
+def test_an_experiment_never_changes_what_is_deployed(project):
+    change = ("-S", "registry.false_alarm_budget=0.0011", "-S", "registry.candidates=[sieve]")
+    said = run("dvc", "exp", "run", *change, "register", cwd=project).said
+    assert "version 2 (no alias): a DVC experiment" in said
+    said = run("dvc", "repro", "--force", "--single-item", "register", cwd=project).said
+    assert "version 2 (champion): replaces version 1" in said

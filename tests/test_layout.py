@@ -1,0 +1,69 @@
+"""dvc.yaml, the work key and the manual's picture, held against what the code imports."""
+
+import re
+import tomllib
+from collections import defaultdict
+
+import grimp
+import pytest
+from ruamel.yaml import YAML
+
+from flowsieve.experiments.resume import TRAINING_CODE
+from flowsieve.paths import PACKAGE, source_files
+from tests.helpers import REPOSITORY
+
+STAGES = YAML(typ="safe").load(REPOSITORY / "dvc.yaml")["stages"]
+SHARED = ("errors", "console", "files", "paths")
+
+
+def listed_code(stage):
+    deps = STAGES[stage].get("do", STAGES[stage])["deps"]
+    return [dep.removeprefix("src/flowsieve/") for dep in deps if dep.startswith("src/")]
+
+
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return grimp.build_graph("flowsieve", cache_dir=None)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_lists_all_code_that_can_change_its_result_and_no_other(stage, graph):
+    shown = ("tracking.store",) if stage == "report" else ("tracking", "output")
+    used, waiting = set(), [f"stages.{stage}"]
+    while waiting:
+        module = waiting.pop()
+        if module not in used and not module.startswith(SHARED + shown):
+            used.add(module)
+            # What params.py imports only checks the settings, whose values DVC watches.
+            if module != "params":
+                imported = graph.find_modules_directly_imported_by(f"flowsieve.{module}")
+                waiting += [name.removeprefix("flowsieve.") for name in imported]
+
+    entries = {entry: set(map(module_of, source_files([entry]))) for entry in listed_code(stage)}
+    assert used - set().union(*entries.values()) == set()
+    assert [entry for entry, modules in entries.items() if not modules & used] == []
+
+
+def test_the_work_key_hashes_the_code_that_train_lists():
+    assert sorted(TRAINING_CODE) == sorted(listed_code("train"))
+
+
+def test_no_two_modules_have_look_alike_names():
+    alike = defaultdict(list)
+    for path in source_files(["."]):
+        if path.stem != "__init__":
+            alike[re.sub("(ers?|ion|ing|ed|es|e|s)$", "", path.stem)].append(module_of(path))
+    assert [names for names in alike.values() if len(names) > 1] == []
+
+
+def test_the_manuals_picture_shows_the_layers_of_the_import_contract():
+    settings = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    picture = (REPOSITORY / "docs/pipeline.md").read_text(encoding="utf-8").split("```text\n")[1]
+    rows = [row for row in picture.split("```")[0].splitlines() if not row.startswith("─")]
+    drawn = [re.findall(r"(\w+)(?:/|\.py) ", row) for row in rows]
+    assert drawn == [re.findall(r"\w+", layer) for layer in layers]

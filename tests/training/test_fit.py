@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.utils.class_weight import compute_class_weight
+
+from flowsieve import Detector
+from flowsieve.datasets.selection import make_split
+from flowsieve.datasets.split import Rows
+from flowsieve.evaluation.metrics import figures
+from flowsieve.flows.columns import AT
+from flowsieve.flows.schemas import Hints
+from flowsieve.models.specs import NetworkSpec, Training, changed
+from flowsieve.params import Sample, SplitSettings
+from flowsieve.registry.build import write_detector
+from flowsieve.training.augment import vary_metering
+from flowsieve.training.fit import run_experiment
+from flowsieve.training.folds import cross_fit
+from flowsieve.training.outcome import Outcome, class_weights
+
+
+def test_class_weights(params, split):
+    counts = np.bincount(split.train.y)
+    balanced = compute_class_weight("balanced", classes=np.arange(12), y=split.train.y)
+    np.testing.assert_allclose(class_weights(params.spec("stb"), counts), balanced)
+    assert balanced.max() > 10
+    np.testing.assert_allclose(class_weights(params.spec("sto"), counts), np.minimum(balanced, 10))
+
+
+def test_a_seed_repeats_and_test_rows_decide_nothing(quick_sieve, split, outcome):
+    other_test = Rows(split.test.x[::-1] * 7, np.zeros_like(split.test.y))
+    again = run_experiment(quick_sieve, replace(split, test=other_test))
+    assert again.onnx == outcome.onnx
+    assert again.calibration(0.001).temperature == outcome.calibration(0.001).temperature
+    assert figures(outcome.scores["test"])["accuracy"] > 0.9
+
+
+def test_early_stopping_restores_the_best_epoch_and_the_rate_halves_on_a_plateau(split):
+    training = Training(learning_rate=0.1, stop_patience=4, plateau_patience=1)
+    outcome = run_experiment(NetworkSpec(class_weights="balanced", training=training), split)
+    history = pd.DataFrame(outcome.record.history)
+    assert len(history) == history["val_accuracy"].argmax() + 1 + 4
+    assert figures(outcome.scores["validation"])["accuracy"] == history["val_accuracy"].max()
+    assert history["learning_rate"].unique()[:2] == pytest.approx([0.1, 0.05])
+
+
+@pytest.mark.parametrize("name", ["forest", "lightgbm", "xgboost", "hybrid"])
+def test_trees_beat_calling_everything_benign(name, params, split, quick_sieve):
+    spec = changed(
+        params.spec(name), n_trees=20, on_network=quick_sieve if name == "hybrid" else None
+    )
+    assert figures(run_experiment(spec, split).scores["test"])["accuracy"] > 0.85
+    assert figures(run_experiment(params.spec("benign"), split).scores["test"])["accuracy"] == 0.7
+
+
+def test_an_outcome_survives_its_files(outcome, split, tmp_path):
+    outcome.save(tmp_path / "outcome")
+    loaded = Outcome.load(tmp_path / "outcome")
+    assert (loaded.record, loaded.onnx) == (outcome.record, outcome.onnx)
+    x = split.test.x
+    np.testing.assert_array_equal(loaded.state.encoding.apply(x), outcome.state.encoding.apply(x))
+
+
+def test_a_users_table_with_categories_becomes_a_detector(make_pool, quick_sieve, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"size": rng.random(300), "service": rng.choice(["web", "dns", "irc"], 300)}
+    )
+    table["class"] = np.where(table["service"] == "irc", "bot", "fine")
+    split = make_split(make_pool(table, hints=Hints("class", "fine")), Sample(), SplitSettings(), 0)
+    write_detector("sieve", run_experiment(quick_sieve, split), split, 0.001, tmp_path / "own")
+    results = Detector.load(tmp_path / "own").score(table.drop(columns="class"), explain=True)
+    assert results["verdict"].tolist() == table["class"].tolist()
+    assert results["explanation"].dropna().str.startswith("service=irc").all()
+
+
+def test_varied_metering_takes_padding_off_some_scans_and_leaves_its_input_alone(split):
+    scans = split.train.x[split.train.y == split.about.classes.index("PortScan")].copy()
+    scans[:, [at for name, at in AT.items() if name.startswith("Bwd Packet Length M")]] = 6
+    before = scans.copy()
+    varied = vary_metering(scans, np.random.default_rng(0))
+    np.testing.assert_array_equal(scans, before)
+    assert set(varied[:, AT["Bwd Packet Length Max"]]) == {0, 6}
+
+
+def test_cross_fitting_scores_each_row_with_a_model_that_saw_neither_it_nor_a_twin(params, split):
+    # A forest learns random labels by heart, so any leak would show as skill.
+    y = np.random.default_rng(0).integers(2, size=300)
+    twice = Rows(split.train.x[:300], y) + Rows(split.train.x[:300], y)
+    spec = changed(params.spec("forest"), n_trees=10)
+    assert figures(cross_fit(spec, replace(split, train=twice)))["accuracy"] < 0.6
+    honest = cross_fit(spec, split)
+    assert figures(honest)["accuracy"] > 0.9
+    assert honest.counts.all()
