@@ -8,7 +8,7 @@ from scipy.special import softmax
 from flowsieve.evaluation.predictions import Scores
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import fit_encoding
-from flowsieve.models.network import build_network
+from flowsieve.models.network import ENCODINGS, build_network
 from flowsieve.models.specs import changed
 from flowsieve.models.to_onnx import export
 from flowsieve.runtime import Runner
@@ -43,7 +43,9 @@ def pruned(outcome, split, share):
 
 def student(outcome, split, **smaller):
     spec, train = changed(outcome.record.spec, **smaller), split.train
-    encoding = fit_encoding(spec, split.schema, train.x, train.y, split.about.seed)
+    encoding = fit_encoding(
+        spec, ENCODINGS[spec.encoding], split.schema, train.x, train.y, split.about.seed
+    )
     return taught(outcome, split, spec, encoding)
 
 

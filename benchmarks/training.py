@@ -10,7 +10,7 @@ from timing import Cost, race, show_comparisons
 from flowsieve.flows.columns import FEATURES
 from flowsieve.models.backend import keras, tf
 from flowsieve.models.encodings import fit_encoding
-from flowsieve.models.network import build_network
+from flowsieve.models.network import ENCODINGS, build_network
 from flowsieve.training.loop import Examples, run_epoch, training_step
 
 TRAINING_ROWS, N_CLASSES, BATCH_SIZE = 72_000, 12, 256
@@ -29,7 +29,9 @@ def comparisons(bench, name):
     spec, rng, split = bench.params.network(name), np.random.default_rng(0), bench.split
     n_rows = min(TRAINING_ROWS, bench.n_flows)
     rows = split.train[rng.integers(len(split.train), size=n_rows)]
-    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
+    encoding = fit_encoding(
+        spec, ENCODINGS[spec.encoding], split.schema, split.train.x, split.train.y, 0
+    )
     x, y = encoding.apply(rows.x), rows.y % N_CLASSES
     examples = Examples(x, np.eye(N_CLASSES, dtype=np.float32)[y], np.ones(n_rows, np.float32))
 

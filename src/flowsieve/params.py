@@ -9,11 +9,18 @@ from ruamel.yaml.error import YAMLError
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.schemas import Hints
-from flowsieve.models.specs import NetworkSpec, Settings, Spec, Training, changed
+from flowsieve.models.specs import NetworkSpec, Settings, Spec, Training, TreeSpec, changed
 
 PARAMS_FILE = Path("params.yaml")
 TUNED = "sto-tuned"
 RESIZED = "sto-resized"
+STUDY_STAGES = {"more_data": ("sto",), "ablation": ("stb", "sto"), "search": ("sto",)}
+# Other names are looked up in the tables of models/network.py, which loads TensorFlow.
+_SURELY_KNOWN = {
+    "encoding": ("standard", "signed_log", "forest_bins"),
+    "tokens": ("flow", "feature"),
+    "block": ("transformer",),
+}
 # Names that the pipeline uses for folders of its own under runs/.
 _RESERVED = (TUNED, RESIZED, "ablation", "search", "detectors")
 
@@ -135,18 +142,25 @@ class Params(Settings):
         if unknown := [name for name in self.compare if name not in self.models]:
             raise ValueError(f"compare: {unknown[0]} is not under models")
         networks = [name for name in self.compare if isinstance(self.models[name], NetworkSpec)]
-        if not {"stb", "sto"} <= set(networks):
-            raise ValueError("compare: must list the networks stb and sto, which later stages use")
+        if others := {"stb", "sto"} & set(self.compare) - set(networks):
+            raise ValueError(f"models.{min(others)}: must be a network, which later stages vary")
         for name in self.registry.candidates:
+            if name == TUNED and not self.plans("search"):
+                raise ValueError(f"registry.candidates: {TUNED} needs sto in compare")
             if name not in (*networks, TUNED):
                 raise ValueError(
                     f"registry.candidates: {name} is no network in compare, nor {TUNED}"
                 )
         try:
-            self.ablation_steps()
+            if self.plans("ablation"):
+                self.ablation_steps()
         except ValidationError as error:
             raise ValueError(f"ablation: {_describe(error)}") from None
         return self
+
+    def plans(self, stage: str) -> bool:
+        """Whether one of the study's stages has the models that it varies."""
+        return set(STUDY_STAGES[stage]) <= set(self.compare)
 
     def spec(self, name: str) -> Spec:
         """A model's spec, with the shared training section filled in."""
@@ -190,7 +204,32 @@ def _describe(error: ValidationError) -> str:
     return f"{key}: {cause}" if key else cause
 
 
+def _check_layers(place: str, spec: Spec | None) -> None:
+    if isinstance(spec, TreeSpec):
+        _check_layers(f"{place}.on_network", spec.on_network)
+    for key, known in _SURELY_KNOWN.items() if isinstance(spec, NetworkSpec) else ():
+        if (name := getattr(spec, key)) not in known:
+            from flowsieve.models.network import BLOCKS, ENCODINGS, TOKENIZERS
+
+            names = {"encoding": [*ENCODINGS], "tokens": [*TOKENIZERS], "block": [*BLOCKS]}[key]
+            if name not in names:
+                raise FlowsieveError(
+                    f"{place}.{key}: expected one of {', '.join(names)}, not {name!r}. "
+                    "docs/extend.md shows how to add your own."
+                )
+
+
 def load_params(path: Path = PARAMS_FILE) -> Params:
+    params = parse_params(path)
+    for name, spec in params.models.items():
+        _check_layers(f"{path}: models.{name}", spec)
+    for spec in params.ablation_steps().values() if params.plans("ablation") else ():
+        _check_layers(f"{path}: ablation", spec)
+    return params
+
+
+def parse_params(path: Path) -> Params:
+    """With every check but that of the layers' names."""
     if not path.exists():
         raise FlowsieveError(
             f"{path}: not found. Run this in a project's folder, or make one: flowsieve init DIR"

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -6,9 +8,9 @@ from sklearn.preprocessing import StandardScaler
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.columns import AT, FEATURES
 from flowsieve.models.backend import keras
-from flowsieve.models.encodings import fill_gaps, fit_encoding
-from flowsieve.models.network import attend, build_network
-from flowsieve.models.specs import NetworkSpec, Training, changed
+from flowsieve.models.encodings import Encoder, fill_gaps, fit_encoding
+from flowsieve.models.network import BLOCKS, ENCODINGS, attend, build_network
+from flowsieve.models.specs import Activation, NetworkSpec, Training, changed
 from flowsieve.models.to_onnx import export
 from flowsieve.runtime import Runner
 from flowsieve.training.fit import run_experiment
@@ -81,12 +83,19 @@ KINDS = [
     ("mlp", {"encoding": "label_bins"}),
     ("ftt", {"tokens": "feature_own", "encoding": "label_bins", "bins": 3}),
     ("ftt", {"tokens": "group", "encoding": "signed_log", "batch_norm": True}),
+    *(("sto", {"activation": name, "n_blocks": 1}) for name in get_args(Activation)[1:]),
 ]
+
+
+def encoding_of(spec, split):
+    return fit_encoding(
+        spec, ENCODINGS[spec.encoding], split.schema, split.train.x, split.train.y, 0
+    )
 
 
 def random_model(spec, split):
     rng = np.random.default_rng(0)
-    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
+    encoding = encoding_of(spec, split)
     keras.utils.set_random_seed(0)
     network = build_network(spec, [FEATURES[at] for at in encoding.sources], 12)
     # Fresh biases and norms are all 0 or 1, which would hide a wrong fold.
@@ -136,7 +145,7 @@ def test_int8_is_refused_where_bins_feed_no_dense_layer(changes, params):
 
 
 def test_the_standard_encoding_is_scikit_learns_scaler(split):
-    encoding = fit_encoding(NetworkSpec(), split.schema, split.train.x, split.train.y, 0)
+    encoding = encoding_of(NetworkSpec(), split)
     scaler = StandardScaler().fit(fill_gaps(split.train.x, encoding.medians).astype(float))
     expected = scaler.transform(fill_gaps(split.test.x, encoding.medians).astype(float))
     np.testing.assert_allclose(encoding.apply(split.test.x), expected, atol=1e-4)
@@ -145,7 +154,7 @@ def test_the_standard_encoding_is_scikit_learns_scaler(split):
 @pytest.mark.parametrize("kind", ["quantile_bins", "label_bins", "forest_bins"])
 def test_bins_are_ramps_that_skip_constant_and_hidden_columns(kind, split):
     spec = NetworkSpec(encoding=kind, bins=4, without=["dst port"])
-    encoding = fit_encoding(spec, split.schema, split.train.x, split.train.y, 0)
+    encoding = encoding_of(spec, split)
     assert not {AT["Bwd PSH Flags"], AT["Destination Port"]} & set(encoding.sources)
 
     rising = np.tile(split.train.x[:1], (50, 1))
@@ -174,3 +183,36 @@ def test_a_run_whose_graph_differs_from_its_network_fails(split, monkeypatch):
     monkeypatch.setattr("flowsieve.models.to_onnx._activated", lambda layer, x: x)
     with pytest.raises(FlowsieveError, match="differs from the trained network"):
         run_experiment(NetworkSpec(training=Training(epochs=1)), split)
+
+
+def test_the_activation_is_a_setting_that_older_records_do_not_get(params):
+    spec = changed(params.network("sto"), activation="gelu")
+    layers = build_network(spec, FEATURES, 12).layers
+    used = {layer.activation.__name__ for layer in layers if hasattr(layer, "activation")}
+    assert used == {"gelu", "linear"}
+    assert set(spec.model_dump()) - set(params.network("sto").model_dump()) == {"activation"}
+
+
+class Waves(keras.layers.Layer):
+    """Each input becomes its sine and its cosine."""
+
+    def call(self, x):
+        return keras.ops.reshape(keras.ops.sin(x[..., None] + [0, np.pi / 2]), (-1, 2 * x.shape[1]))
+
+    def to_onnx(self, x):
+        return (
+            x.op("Reshape", [0, -1, 1]).op("Add", [0, np.pi / 2]).op("Sin").op("Reshape", [0, -1])
+        )
+
+
+def test_an_encoding_and_a_block_of_ones_own_need_only_a_row_each(split, monkeypatch):
+    def scaled_residual(spec, x):
+        return keras.layers.Add()([x, keras.layers.BatchNormalization()(x)])
+
+    monkeypatch.setitem(ENCODINGS, "waves", Encoder(layer=Waves))
+    monkeypatch.setitem(BLOCKS, "scaled", scaled_residual)
+    own = {"encoding": "waves", "block": "scaled", "n_blocks": 2, "tokens": "feature_own"}
+    training = Training(epochs=6, batch_size=64, learning_rate=0.02)
+    outcome = run_experiment(NetworkSpec(**own, d_embedding=16, training=training), split)
+    assert outcome.state.weights[0].shape == (2 * len(FEATURES), 1, 16)
+    assert outcome.record.history[-1]["accuracy"] > 0.8

@@ -1,5 +1,6 @@
 """TensorFlow and Keras, imported quietly and set to repeat their results."""
 
+import gc
 import os
 import sys
 
@@ -22,5 +23,7 @@ with open(os.devnull, "w") as _nowhere:
 
 tf.get_logger().setLevel("ERROR")
 tf.config.experimental.enable_op_determinism()
+# Each training starts with a full collection, which need not search all that has been imported.
+gc.freeze()
 
 __all__ = ["keras", "tf"]

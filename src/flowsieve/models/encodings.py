@@ -5,9 +5,10 @@ deployed model cannot differ.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +28,21 @@ FULL_BYTE = 255
 _NAMING_FEATURES = re.compile(r"port$|win", re.IGNORECASE)
 # Far beyond any training row, and low enough that no layer overflows.
 _FARTHEST_DEVIATION = 1e6
+_FOREST_TREES = 16
+_MAX_ROWS_FOR_TREES = 200_000
+
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
-_FOREST_TREES = 16
-_MAX_ROWS = 200_000
-Labels = NDArray[np.int64]
+
+
+class Encoder(NamedTuple):
+    """How to fit an `Encoding`."""
+
+    signed_log: bool = True
+    # From (values, labels, bins, seed) to where each column is cut. None standardizes instead.
+    splits: Callable[[Floats, Indices, int, int], list[Floats]] | None = None
+    # Makes a layer that is trained with the network, and turns each input into k adjacent ones.
+    layer: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -105,15 +116,22 @@ def _commonest(column: Floats, weights: NDArray[np.float64], count: int) -> Floa
     return values[np.argsort(-np.bincount(which, weights), kind="stable")[:count]]
 
 
-def fit_encoding(spec: NetworkSpec, schema: Schema, x: Floats, y: Indices, seed: int) -> Encoding:
+def fit_encoding(
+    spec: NetworkSpec, encoder: Encoder, schema: Schema, x: Floats, y: Indices, seed: int
+) -> Encoding:
     visible = visible_columns(schema, spec.without)
     numeric = [at for at in visible if schema.features[at] not in schema.categorical]
     medians = training_medians(x)
     raw = fill_gaps(x, medians)
-    values = (raw if spec.encoding == "standard" else signed_log(raw))[:, numeric]
+    values = (signed_log(raw) if encoder.signed_log else raw)[:, numeric]
 
-    if spec.is_binned:
-        edges = bin_edges(spec, values, y, seed) if numeric else []
+    if encoder.splits:
+        inner = encoder.splits(values, y, spec.bins, seed) if numeric else []
+        # A constant column has one edge, hence no bin.
+        edges = [
+            np.unique(np.array([column.min(), *own, column.max()], np.float32))
+            for column, own in zip(values.T, inner, strict=True)
+        ]
         columns = np.repeat(numeric, [len(own) - 1 for own in edges])
         offsets = np.array([edge for own in edges for edge in own[:-1]])
         widths = np.array([width for own in edges for width in np.diff(own)])
@@ -134,15 +152,15 @@ def fit_encoding(spec: NetworkSpec, schema: Schema, x: Floats, y: Indices, seed:
 
     encoding = Encoding(
         medians,
-        spec.encoding != "standard",
+        encoder.signed_log,
         columns.astype(np.int64),
         offsets.astype(np.float32),
         (1 / np.where(widths > 1e-12, widths, 1)).astype(np.float32),
-        (0.0, 1.0) if spec.is_binned else (-_FARTHEST_DEVIATION, _FARTHEST_DEVIATION),
+        (0.0, 1.0) if encoder.splits else (-_FARTHEST_DEVIATION, _FARTHEST_DEVIATION),
         np.array([at for at, _ in indicators], np.int64),
         np.array([value for _, value in indicators], np.float32),
     )
-    if spec.is_binned:
+    if encoder.splits:
         return replace(encoding, centres=encoding.apply(x).mean(axis=0))
     return encoding
 
@@ -164,39 +182,37 @@ def fill_gaps(x: Floats, medians: Floats) -> Floats:
     return np.where(np.isfinite(x), x, medians)
 
 
-def softened_weights(y: Labels) -> NDArray[np.float64]:
+def softened_weights(y: Indices) -> NDArray[np.float64]:
     """Row weights that let rare classes be heard without drowning the common ones."""
     return np.asarray(np.bincount(y)[y] ** -0.5)
 
 
-def bin_edges(spec: NetworkSpec, values: Floats, y: Labels, seed: int) -> list[Floats]:
-    """Each column's edges. A constant column has one edge, hence no bin."""
-    rows = np.random.default_rng(seed).permutation(len(y))[:_MAX_ROWS]
-    if spec.encoding == "quantile_bins":
-        inner = list(np.quantile(values, np.linspace(0, 1, spec.bins + 1), axis=0).T)
-    elif spec.encoding == "label_bins":
-        inner = [_tree_splits(column, y[rows], spec.bins) for column in values[rows].T]
-    else:
-        inner = _forest_splits(values[rows], y[rows], spec.bins, seed)
-    return [
-        np.unique(np.array([column.min(), *own, column.max()], np.float32))
-        for column, own in zip(values.T, inner, strict=True)
-    ]
+def quantile_splits(values: Floats, y: Indices, bins: int, seed: int) -> list[Floats]:
+    return list(np.quantile(values, np.linspace(0, 1, bins + 1), axis=0).T)
 
 
-def _tree_splits(column: Floats, y: Labels, bins: int) -> Floats:
-    nodes = (
+def _drawn(values: Floats, y: Indices, seed: int) -> tuple[Floats, Indices]:
+    rows = np.random.default_rng(seed).permutation(len(y))[:_MAX_ROWS_FOR_TREES]
+    return values[rows], y[rows]
+
+
+def label_splits(values: Floats, y: Indices, bins: int, seed: int) -> list[Floats]:
+    """One tree for each column."""
+    values, y = _drawn(values, y, seed)
+    trees = (
         DecisionTreeClassifier(max_leaf_nodes=bins, random_state=0).fit(column[:, None], y).tree_
+        for column in values.T
     )
-    return np.asarray(nodes.threshold[nodes.feature >= 0])
+    return [nodes.threshold[nodes.feature >= 0] for nodes in trees]
 
 
-def _forest_splits(values: Floats, y: Labels, bins: int, seed: int) -> list[Floats]:
+def forest_splits(values: Floats, y: Indices, bins: int, seed: int) -> list[Floats]:
     """Share the edges among the columns by how much a small forest gains from each.
 
     A forest splits one feature given the others, so it finds edges that matter only in one
     corner of the data, which a tree on a single feature cannot see.
     """
+    values, y = _drawn(values, y, seed)
     forest = RandomForestClassifier(
         _FOREST_TREES,
         criterion="entropy",

@@ -1,15 +1,21 @@
-"""Every network of the project, from its spec."""
+"""Every network of the project, from its spec: an encoding, a tokenizer, blocks and a head.
+
+A new idea is a layer with a `to_onnx` method and a row in one of the tables at the end.
+docs/extend.md has an example.
+"""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.models.backend import keras, tf
+from flowsieve.models.encodings import Encoder, forest_splits, label_splits, quantile_splits
 from flowsieve.models.specs import NetworkSpec
+from flowsieve.models.to_onnx import Value
 
 # A feature joins the first group whose pattern its name matches.
 _GROUPS = {
@@ -41,6 +47,9 @@ class Positions(keras.layers.Layer):
     def call(self, tokens: Any) -> Any:
         return tokens + self.vectors
 
+    def to_onnx(self, tokens: Value) -> Value:
+        return tokens.op("Add", self.vectors)
+
 
 class OwnTokens(keras.layers.Layer):
     """Makes each token from its own inputs, with its own weights."""
@@ -64,6 +73,10 @@ class OwnTokens(keras.layers.Layer):
     def call(self, x: Any) -> Any:
         shape = (-1, self.n_tokens, self.d_embedding)
         return keras.ops.reshape(keras.ops.matmul(x, self.kernel), shape) + self.bias
+
+    def to_onnx(self, x: Value) -> Value:
+        flat = x.then(self.kernel, np.ravel(self.bias))
+        return flat.op("Reshape", [0, self.n_tokens, self.d_embedding])
 
 
 class SelfAttention(keras.layers.MultiHeadAttention):
@@ -92,22 +105,42 @@ class SelfAttention(keras.layers.MultiHeadAttention):
         output = tf.reshape(joined, (-1, kernel.shape[0])) @ kernel + self.output_dense.bias
         return tf.reshape(output, (-1, n_tokens, width))
 
+    def to_onnx(self, x: Value) -> Value:
+        width, n_heads, d_head = self.query_dense.kernel.shape
+        x.name()
+
+        def project(dense: Any, axes: list[int], scale: float = 1.0) -> Value:
+            kernel, bias = (weight.astype(float) * scale for weight in dense.get_weights())
+            flat = x.then(kernel.reshape(width, -1), bias.ravel())
+            return flat.op("Reshape", [0, 0, n_heads, d_head]).op("Transpose", perm=axes)
+
+        queries = project(
+            self.query_dense, [0, 2, 1, 3], d_head**-0.5
+        )  # (batch, heads, tokens, d_head)
+        weights = queries.op("MatMul", project(self.key_dense, [0, 2, 3, 1])).op("Softmax")
+        mixed = weights.op("MatMul", project(self.value_dense, [0, 2, 1, 3]))
+        joined = mixed.op("Transpose", perm=[0, 2, 1, 3]).op("Reshape", [0, 0, n_heads * d_head])
+        kernel, bias = self.output_dense.get_weights()
+        return joined.then(kernel.reshape(-1, width), bias)
+
 
 def build_network(spec: NetworkSpec, input_features: Sequence[str], n_classes: int) -> keras.Model:
     """A model from encoded features to logits. `input_features` names each input's raw feature."""
     inputs = keras.Input((len(input_features),))  # (batch, n_inputs)
-    x = _embed(spec, inputs, input_features)  # (batch, width) or (batch, n_tokens, width)
+    make_layer = ENCODINGS[spec.encoding].layer
+    x = make_layer()(inputs) if make_layer else inputs
+    features = np.repeat(input_features, x.shape[1] // len(input_features)).tolist()
+    x = TOKENIZERS[spec.tokens](spec, x, features)  # (batch, width) or (batch, n_tokens, width)
     if spec.batch_norm:
         x = layers.BatchNormalization()(x)
 
     for _ in range(spec.n_blocks):
-        x = _add_and_norm(x, attend(x, spec.n_heads), spec.dropout)
-        x = _add_and_norm(x, _feed_forward(x, spec.feed_forward), spec.dropout)
+        x = BLOCKS[spec.block](spec, x)
 
-    if spec.tokens != "flow":
+    if len(x.shape) == 3:
         x = layers.GlobalAveragePooling1D()(x)  # (batch, width)
     for width in spec.head:
-        x = layers.Dense(width, "relu")(x)
+        x = layers.Dense(width, spec.activation)(x)
         if spec.batch_norm:
             x = layers.BatchNormalization()(x)
         x = layers.Dropout(spec.dropout)(x)
@@ -117,17 +150,18 @@ def build_network(spec: NetworkSpec, input_features: Sequence[str], n_classes: i
     return network
 
 
-def _embed(spec: NetworkSpec, x: Any, input_features: Sequence[str]) -> Any:
-    if spec.d_embedding is None:
-        return x
-    if spec.tokens == "flow":
-        # The one token has no axis of its own: pooling over it changes nothing.
-        return layers.Dense(spec.d_embedding, "relu")(x)
-    if spec.tokens == "feature":
-        x = layers.Reshape((len(input_features), 1))(x)
-        return Positions()(layers.Dense(spec.d_embedding)(x))
-    owners = feature_groups(input_features) if spec.tokens == "group" else input_features
-    return OwnTokens(np.unique(owners, return_inverse=True)[1], spec.d_embedding)(x)
+def _one_token(spec: NetworkSpec, x: Any, features: Sequence[str]) -> Any:
+    # The token has no axis of its own: pooling over it changes nothing.
+    return layers.Dense(spec.d_embedding, spec.activation)(x) if spec.d_embedding else x
+
+
+def _shared_embedding(spec: NetworkSpec, x: Any, features: Sequence[str]) -> Any:
+    x = layers.Reshape((len(features), 1))(x)
+    return Positions()(layers.Dense(spec.d_embedding)(x))
+
+
+def _own_embeddings(spec: NetworkSpec, x: Any, owners: Sequence[str]) -> Any:
+    return OwnTokens(np.unique(owners, return_inverse=True)[1], spec.d_embedding or 0)(x)
 
 
 def attend(x: Any, n_heads: int) -> Any:
@@ -139,13 +173,37 @@ def attend(x: Any, n_heads: int) -> Any:
     return layers.Dense(width)(layers.Dense(n_heads * d_head)(x))
 
 
-def _feed_forward(x: Any, widths: Sequence[int]) -> Any:
-    """ReLU layers, then a projection back. A last width equal to the residual's is that projection."""
-    residual_width = x.shape[-1]
+def _feed_forward(spec: NetworkSpec, x: Any) -> Any:
+    """Layers, then a projection back. A last width equal to the residual's is that projection."""
+    widths, residual_width = spec.feed_forward, x.shape[-1]
     for width in widths[:-1] if widths and widths[-1] == residual_width else widths:
-        x = layers.Dense(width, "relu")(x)
+        x = layers.Dense(width, spec.activation)(x)
     return layers.Dense(residual_width)(x)
 
 
 def _add_and_norm(x: Any, change: Any, dropout: float) -> Any:
     return layers.LayerNormalization()(layers.Add()([x, layers.Dropout(dropout)(change)]))
+
+
+def _transformer(spec: NetworkSpec, x: Any) -> Any:
+    x = _add_and_norm(x, attend(x, spec.n_heads), spec.dropout)
+    return _add_and_norm(x, _feed_forward(spec, x), spec.dropout)
+
+
+ENCODINGS = {
+    "standard": Encoder(signed_log=False),
+    "signed_log": Encoder(),
+    "quantile_bins": Encoder(splits=quantile_splits),
+    "label_bins": Encoder(splits=label_splits),
+    "forest_bins": Encoder(splits=forest_splits),
+}
+# From a spec, the encoded inputs and the raw feature behind each, to one token or several.
+TOKENIZERS: dict[str, Callable[[NetworkSpec, Any, Sequence[str]], Any]] = {
+    "flow": _one_token,
+    "feature": _shared_embedding,
+    "feature_own": _own_embeddings,
+    "group": lambda spec, x, features: _own_embeddings(spec, x, feature_groups(features)),
+}
+BLOCKS: dict[str, Callable[[NetworkSpec, Any], Any]] = {
+    "transformer": _transformer,
+}

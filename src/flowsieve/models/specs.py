@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 Width = Annotated[int, Field(ge=1, le=8192)]
+Activation = Literal["relu", "leaky_relu", "elu", "gelu", "silu", "tanh"]
 
 
 class Settings(BaseModel):
@@ -36,18 +37,21 @@ class _Spec(Settings):
 
 
 class NetworkSpec(_Spec):
+    """`encoding`, `tokens` and `block` name rows of the tables in network.py."""
+
     kind: Literal["network"] = "network"
-    encoding: Literal["standard", "signed_log", "quantile_bins", "label_bins", "forest_bins"] = (
-        "standard"
-    )
+    encoding: str = "standard"
     # Bins a feature; for forest_bins, the mean over the features.
     bins: int = Field(16, ge=2, le=256)
     # How many of a port's or window's commonest values get an input of their own.
     common_values: int = Field(0, ge=0, le=256)
     # One token for the flow; one a feature, with a shared or its own embedding; one a group.
-    tokens: Literal["flow", "feature", "feature_own", "group"] = "flow"
+    tokens: str = "flow"
     # None passes the encoded features on as they are.
     d_embedding: Width | None = None
+    # A newer setting is stored only where it is used, so that older code opens all other runs.
+    block: str = Field("transformer", exclude_if=lambda name: name == "transformer")
+    activation: Activation = Field("relu", exclude_if=lambda name: name == "relu")
     n_blocks: int = Field(0, ge=0, le=48)
     n_heads: int = Field(4, ge=1, le=64)
     feed_forward: list[Width] = []

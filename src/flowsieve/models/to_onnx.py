@@ -15,7 +15,6 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import FULL_BYTE, Encoding
 from flowsieve.models.graph import Graph
-from flowsieve.models.network import OwnTokens, Positions, SelfAttention
 from flowsieve.runtime import Floats
 
 layers = keras.layers
@@ -28,7 +27,7 @@ _ROWS_CHECKED = 512
 
 
 @dataclass
-class _Value:
+class Value:
     """`base @ kernel + bias`, not yet written to the graph. A 1-D kernel is a diagonal."""
 
     graph: Graph
@@ -36,10 +35,12 @@ class _Value:
     kernel: np.ndarray | None = None
     bias: np.ndarray | None = None
 
-    def then(self, kernel: np.ndarray, bias: np.ndarray) -> "_Value":
+    def then(self, kernel: Any, bias: Any) -> "Value":
+        """`self @ kernel + bias`."""
+        kernel, bias = _array(kernel), _array(bias)
         if self.kernel is None or self.bias is None:
-            return _Value(self.graph, self.base, kernel, bias)
-        return _Value(
+            return Value(self.graph, self.base, kernel, bias)
+        return Value(
             self.graph,
             self.base,
             _times(self.kernel, kernel),
@@ -55,8 +56,11 @@ class _Value:
             self.base, self.kernel, self.bias = self.graph.op("Add", product, self.bias), None, None
         return self.base
 
-    def op(self, kind: str, *others: Any, **attributes: Any) -> "_Value":
-        return _Value(self.graph, self.graph.op(kind, self.name(), *others, **attributes))
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Value":
+        """Apply an ONNX operator. Its other inputs are values, weights or constants."""
+        first = self.name()
+        inputs = [other.name() if isinstance(other, Value) else other for other in others]
+        return Value(self.graph, self.graph.op(kind, first, *inputs, **attributes))
 
 
 def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -65,81 +69,69 @@ def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.asarray(left @ right if left.ndim == 2 else left[:, None] * right)
 
 
+def _matrix(kernel: np.ndarray) -> np.ndarray:
+    return np.diag(kernel) if kernel.ndim == 1 else kernel
+
+
 def _array(weight: Any) -> np.ndarray:
-    return np.asarray(weight.numpy(), np.float64)
+    return np.asarray(weight).astype(np.float64)
 
 
-def _activated(layer: Any, x: _Value) -> _Value:
-    if layer.activation is keras.activations.linear:
-        return x
-    if layer.activation is not keras.activations.relu:
+_ACTIVATIONS: dict[Any, Callable[[Value], Value]] = {
+    keras.activations.linear: lambda x: x,
+    keras.activations.relu: lambda x: x.op("Relu"),
+    keras.activations.leaky_relu: lambda x: x.op("LeakyRelu", alpha=0.2),
+    keras.activations.elu: lambda x: x.op("Elu"),
+    keras.activations.gelu: lambda x: x.op(
+        "Mul", x.op("Mul", 0.5**0.5).op("Erf").op("Add", 1.0).op("Mul", 0.5)
+    ),
+    keras.activations.silu: lambda x: x.op("Mul", x.op("Sigmoid")),
+    keras.activations.tanh: lambda x: x.op("Tanh"),
+}
+
+
+def _activated(layer: Any, x: Value) -> Value:
+    if layer.activation not in _ACTIVATIONS:
         raise FlowsieveError(
             f"cannot export the activation {layer.activation.__name__} of the layer {layer.name}."
         )
-    return x.op("Relu")
+    return _ACTIVATIONS[layer.activation](x)
 
 
-def _dense(layer: Any, x: _Value) -> _Value:
-    return _activated(layer, x.then(_array(layer.kernel), _array(layer.bias)))
+def _dense(layer: Any, x: Value) -> Value:
+    return _activated(layer, x.then(layer.kernel, layer.bias))
 
 
-def _int8_dense(layer: Any, x: _Value) -> _Value:
+def _int8_dense(layer: Any, x: Value) -> Value:
     """`x` is an encoding as bytes. All that is pending is its centring, which joins the bias."""
     kernel = _array(layer.kernel)
     scales = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / _LARGEST_INT8_WEIGHT
     steps = np.round(kernel / scales).astype(np.int8)
-    product = _Value(x.graph, x.base).op("MatMulInteger", steps).op("Cast", to=1)
+    product = Value(x.graph, x.base).op("MatMulInteger", steps).op("Cast", to=1)
     bias = x.bias @ (steps * scales) + _array(layer.bias)
     return _activated(layer, product.then(scales / FULL_BYTE, bias))
 
 
-def _batch_norm(layer: Any, x: _Value) -> _Value:
+def _batch_norm(layer: Any, x: Value) -> Value:
     scale = _array(layer.gamma) / np.sqrt(_array(layer.moving_variance) + layer.epsilon)
     return x.then(scale, _array(layer.beta) - _array(layer.moving_mean) * scale)
 
 
-def _add(layer: Any, x: _Value, change: _Value) -> _Value:
+def _add(layer: Any, x: Value, change: Value) -> Value:
     if x.base != change.base or change.kernel is None or change.bias is None:
-        return x.op("Add", change.name())
+        return x.op("Add", change)
+    added = _matrix(change.kernel)
     if x.kernel is None or x.bias is None:
-        return _Value(x.graph, x.base, change.kernel + np.eye(len(change.kernel)), change.bias)
-    kernel = np.diag(x.kernel) if x.kernel.ndim == 1 else x.kernel
-    return _Value(x.graph, x.base, change.kernel + kernel, change.bias + x.bias)
+        return Value(x.graph, x.base, added + np.eye(len(added)), change.bias)
+    return Value(x.graph, x.base, added + _matrix(x.kernel), change.bias + x.bias)
 
 
-def _attention(layer: Any, x: _Value) -> _Value:
-    width, n_heads, d_head = layer.query_dense.kernel.shape
-    x.name()
-
-    def project(dense: Any, axes: list[int], scale: float = 1.0) -> _Value:
-        flat = x.then(
-            _array(dense.kernel).reshape(width, -1) * scale, _array(dense.bias).ravel() * scale
-        )
-        return flat.op("Reshape", [0, 0, n_heads, d_head]).op("Transpose", perm=axes)
-
-    queries = project(
-        layer.query_dense, [0, 2, 1, 3], d_head**-0.5
-    )  # (batch, heads, tokens, d_head)
-    weights = queries.op("MatMul", project(layer.key_dense, [0, 2, 3, 1]).name()).op("Softmax")
-    mixed = weights.op("MatMul", project(layer.value_dense, [0, 2, 1, 3]).name())
-    joined = mixed.op("Transpose", perm=[0, 2, 1, 3]).op("Reshape", [0, 0, n_heads * d_head])
-    return joined.then(
-        _array(layer.output_dense.kernel).reshape(-1, width), _array(layer.output_dense.bias)
-    )
-
-
-def _own_tokens(layer: Any, x: _Value) -> _Value:
-    flat = x.then(_array(layer.kernel), _array(layer.bias).ravel())
-    return flat.op("Reshape", [0, layer.n_tokens, layer.d_embedding])
-
-
-_WRITERS: dict[type, Callable[..., _Value]] = {
+# Keras's layers. One of ours has a method `to_onnx` instead.
+_WRITERS: dict[type, Callable[..., Value]] = {
     layers.Dense: _dense,
     layers.BatchNormalization: _batch_norm,
     layers.Add: _add,
-    SelfAttention: _attention,
-    OwnTokens: _own_tokens,
-    Positions: lambda layer, x: x.op("Add", _array(layer.vectors)),
+    layers.Activation: _activated,
     layers.Dropout: lambda layer, x: x,
     layers.Reshape: lambda layer, x: x.op("Reshape", [0, *layer.target_shape]),
     layers.GlobalAveragePooling1D: lambda layer, x: x.op("ReduceMean", axes=[1], keepdims=0),
@@ -152,16 +144,22 @@ _WRITERS: dict[type, Callable[..., _Value]] = {
 def export(encoding: Encoding, network: keras.Model, int8: bool = False) -> bytes:
     """Outputs: `logits`, and `hidden`, the input of the last layer."""
     graph = Graph(len(encoding.medians))
-    encoded = _Value(graph, encoding.add_to(graph, as_bytes=int8))
+    encoded = Value(graph, encoding.add_to(graph, as_bytes=int8))
     if encoding.centres is not None:
         encoded = encoded.then(np.ones(len(encoding.centres)), -encoding.centres.astype(float))
     values = {network.input.name: encoded}
     for layer in network.layers[1:]:
         inputs = [values[tensor.name] for tensor in keras.tree.flatten(layer.input)]
-        if type(layer) not in _WRITERS:
-            raise FlowsieveError(f"cannot export the layer {layer.name} ({type(layer).__name__}).")
-        is_first = layer is network.layers[1]
-        write = _int8_dense if int8 and is_first else _WRITERS[type(layer)]
+        write = getattr(type(layer), "to_onnx", None) or _WRITERS.get(type(layer))
+        if write is None:
+            raise FlowsieveError(
+                f"cannot export the layer {layer.name} ({type(layer).__name__}). Give it a method "
+                "`to_onnx`; see docs/extend.md."
+            )
+        if int8 and any(value is encoded for value in inputs):
+            if write is not _dense or encoding.centres is None:
+                raise FlowsieveError(f"int8 needs bins that feed a dense layer, not {layer.name}.")
+            write = _int8_dense
         values[layer.output.name] = write(layer, *inputs)
     last = network.layers[-1]
     return graph.finish(

@@ -24,7 +24,7 @@ def data_tags(about: About) -> dict[str, str]:
 
 
 def log_setup(run: Run, spec: Spec, about: About, data_hash: str, sizes: dict[str, int]) -> None:
-    settings = spec.model_dump()
+    settings = dict(spec) | spec.model_dump()
     training = settings.pop("training", None) or {}
     data = {
         "seed": about.seed,

@@ -11,7 +11,7 @@ from flowsieve.evaluation.metrics import figures, log_loss
 from flowsieve.evaluation.predictions import Scores
 from flowsieve.models.backend import keras
 from flowsieve.models.encodings import Encoding, fit_encoding
-from flowsieve.models.network import build_network
+from flowsieve.models.network import ENCODINGS, build_network
 from flowsieve.models.specs import NetworkSpec, Training
 from flowsieve.models.to_onnx import check_export, export
 from flowsieve.runtime import Runner
@@ -65,7 +65,9 @@ def train_network(
     augment = augmenter(spec, split, rng)
     seen = augment(train) if augment and spec.portable else train
     encoding = (
-        start.encoding if start else fit_encoding(spec, split.schema, seen.x, seen.y, about.seed)
+        start.encoding
+        if start
+        else fit_encoding(spec, ENCODINGS[spec.encoding], split.schema, seen.x, seen.y, about.seed)
     )
     inputs = [split.schema.features[at] for at in encoding.sources]
     network = build_network(spec, inputs, len(about.classes))
