@@ -22,19 +22,26 @@ stages:
     do:
       cmd: python src/stage.py train ${item}
       params: [seeds, training, "models.${item}"]
-      outs: ["runs/${item}", "reports/plots/${item}.csv"]
+      outs: ["runs/${item}", "reports/plots/${item}.csv", "runs/_plan/${item}/trained"]
       metrics: ["reports/metrics/${item}.json"]
       deps: [data/sampled/main, src/flowsieve/stages/train.py,
         src/flowsieve/experiments/execute.py, src/flowsieve/params.py, src/flowsieve/runtime.py,
         src/flowsieve/datasets/split.py, src/flowsieve/datasets/partition.py,
         src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]
 
+  # The three stages after this one do nothing unless `compare` has the models that they vary.
+  plan:
+    cmd: python src/stage.py plan
+    params: [compare]
+    outs: [runs/_plan/stb/listed, runs/_plan/sto/listed]
+    deps: [src/flowsieve/stages/plan.py, src/flowsieve/params.py]
+
   more_data:
     cmd: python src/stage.py more_data
     params: [seeds, training, models.sto]
     outs: [runs/sto-resized, reports/plots/sto-resized.csv]
     metrics: [reports/metrics/sto-resized.json]
-    deps: [data/sampled/resized, src/flowsieve/stages/more_data.py,
+    deps: [data/sampled/resized, runs/_plan/sto/listed, src/flowsieve/stages/more_data.py,
       src/flowsieve/experiments/execute.py, src/flowsieve/params.py, src/flowsieve/runtime.py,
       src/flowsieve/datasets/split.py, src/flowsieve/datasets/partition.py,
       src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]
@@ -43,7 +50,7 @@ stages:
     cmd: python src/stage.py ablation
     params: [seeds, training, models.stb, models.sto, ablation]
     outs: [runs/ablation]
-    deps: [data/sampled/main, runs/stb, runs/sto, src/flowsieve/stages/ablation.py,
+    deps: [data/sampled/main, runs/_plan/stb, runs/_plan/sto, src/flowsieve/stages/ablation.py,
       src/flowsieve/experiments/execute.py, src/flowsieve/params.py, src/flowsieve/runtime.py,
       src/flowsieve/datasets/split.py, src/flowsieve/datasets/partition.py,
       src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]
@@ -56,7 +63,7 @@ stages:
       - runs/sto-tuned
       - reports/plots/sto-tuned.csv
     metrics: [reports/metrics/sto-tuned.json]
-    deps: [data/sampled/main, runs/sto, src/flowsieve/stages/search.py,
+    deps: [data/sampled/main, runs/_plan/sto, src/flowsieve/stages/search.py,
       src/flowsieve/experiments, src/flowsieve/params.py, src/flowsieve/runtime.py,
       src/flowsieve/datasets/split.py, src/flowsieve/datasets/partition.py,
       src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]

@@ -41,7 +41,7 @@ def main():
     arguments = parse_arguments()
     from bench import Bench
 
-    with console.plain_errors(), TemporaryDirectory() as scratch:
+    with console.as_program(), TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.flows, [file.resolve() for file in arguments.files])
         console.say(f"This project: {bench.described}.")
         for name in arguments.names:

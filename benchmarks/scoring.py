@@ -5,14 +5,20 @@ from functools import partial
 from literal import literal_network
 from timing import race, show_comparisons
 
-from flowsieve import Detector
+from flowsieve import Detector, FlowsieveError, paths
+from flowsieve.training.outcome import load_outcomes
 
 MOST_FLOWS = 1_000_000
 KERAS_BATCH_SIZES = (256, 1024, 4096, 16_384)
 
 
 def run(bench):
-    sieve, sto = (Detector.load(bench.detector(name)) for name in ("sieve", "sto"))
+    if "sto" not in bench.params.compare:
+        raise FlowsieveError("params.yaml: this benchmark needs sto in `compare`.")
+    [trained] = load_outcomes(paths.RUNS / "sto", bench.params.seeds[:1])
+    sieve, sto = map(
+        Detector.load, (bench.detector("sieve"), bench.scratch_detector("sto", trained))
+    )
     int8 = Detector.load(bench.int8_sieve)
     many, trees = bench.flows(min(bench.n_flows, MOST_FLOWS)), bench.xgboost
     one, tenth = many[:1].copy(), many[: len(many) // 10].copy()

@@ -8,12 +8,14 @@ import pandas as pd
 
 from flowsieve.detector.allow import AllowList
 from flowsieve.detector.engine import Engine, Options, as_frame, result_columns
+from flowsieve.errors import require_full_install
 
 
 def load_engine(model: str) -> Engine:
     """The detector in an exported folder, or behind a registry URI."""
     if ":/" not in model or Path(model).exists():
         return Engine(Path(model))
+    require_full_install(model, ", or name the folder of an exported detector")
     # Imported here because MLflow takes seconds to load, and an exported detector needs none.
     from flowsieve.tracking.store import fetch
 

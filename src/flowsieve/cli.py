@@ -1,42 +1,86 @@
 """The `flowsieve` command. Each command imports what it needs, so that none pays for another."""
 
+import functools
 import json
-import signal
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 from flowsieve import console, paths
+from flowsieve.errors import require_full_install
 
 if TYPE_CHECKING:
     from flowsieve.detector.engine import Engine
 
+
+class _ByJob(TyperGroup):
+    """Typer groups commands only in its boxed help, which is slow to load and hard to read."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job in (DETECT, DEPLOY, TRAIN):
+            with formatter.section(job):
+                formatter.write_dl(
+                    [
+                        (name.ljust(8), command.get_short_help_str(formatter.width))
+                        for name, command in self.commands.items()
+                        if getattr(command, "rich_help_panel", None) == job
+                    ]
+                )
+
+
 app = typer.Typer(
-    help="Network intrusion detection on flow records.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+    cls=_ByJob,
     rich_markup_mode=None,
+    help="Network intrusion detection on flow records. Each command's --help has an example.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+DETECT, DEPLOY, TRAIN = "Look at flows", "Manage detectors", "Train and study"
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions
+
+        names = ("flowsieve", "flowsieve-sensor")
+        installed = next(one for name in names for one in distributions(name=name))
+        print(installed.name, installed.version)
+        raise typer.Exit
+
+
+def _quieten(is_asked: bool) -> None:
+    if is_asked:
+        console.be_quiet()
+
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Flow files; - is standard input.")]
 Model = Annotated[
     str | None,
     Option(
-        metavar="URI|DIR", help="A registry URI or an exported detector. [default: the champion]"
+        metavar="URI|DIR",
+        help="A registry URI or an exported detector. [default: the champion]",
     ),
 ]
 Exporter = Annotated[
     str | None,
     Option(
-        metavar="NAME", help="The files' exporter; see docs/input.md. [default: from the values]"
+        metavar="NAME",
+        help="The files' exporter; see docs/input.md. [default: from the values]",
     ),
 ]
 Name = Annotated[str | None, Option(help="The registry name. [default: the project's]")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Quiet = Annotated[
+    bool,
+    Option("-q", "--quiet", callback=_quieten, help="Print only results, warnings and errors."),
+]
 DRIFT_EXIT_STATUS = 3
 
 
@@ -69,28 +113,34 @@ def _load(model: str | None) -> "Engine":
     return load_engine(model or f"models:/{registered_name()}@champion")
 
 
-@app.command()
-def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
-    """Write a new project into a new or empty folder."""
-    from flowsieve.commands.scaffold import create_project
-
-    create_project(folder)
-    console.say(f"Made a project in {folder}. Next, in that folder: uv run dvc repro")
-
-
-@app.command()
-def download(
-    url: Annotated[str | None, Option(help="[default: a third party's mirror]")] = None,
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+    quiet: Quiet = False,
 ) -> None:
-    """Fetch CICIDS2017 into data/incoming and check its sha256."""
-    from flowsieve.datasets import download as archive
-
-    path = archive.download(url or archive.MIRROR, paths.project_folder() / paths.INCOMING)
-    console.say(f"Saved {path}. Next: uv run dvc repro")
+    pass
 
 
-@app.command()
-def inspect(files: Files, as_json: AsJson = False, exporter: Exporter = None) -> None:
+def _command(job: str, example: str) -> Callable[[_Command], _Command]:
+    def register(function: _Command) -> _Command:
+        @functools.wraps(function)
+        def checked(**arguments: object) -> None:
+            if job != DETECT:
+                require_full_install(f"`flowsieve {function.__name__}`")
+            function(**arguments)
+
+        app.command(rich_help_panel=job, epilog=f"\b\nExample:\n  {example}")(checked)
+        return function
+
+    return register
+
+
+@_command(DETECT, "flowsieve inspect flows.csv")
+def inspect(
+    files: Files, as_json: AsJson = False, exporter: Exporter = None, quiet: Quiet = False
+) -> None:
     """Tell what is read from flow files."""
     from flowsieve.commands.project import table_hints
     from flowsieve.readers.inspection import describe
@@ -105,11 +155,14 @@ def inspect(files: Files, as_json: AsJson = False, exporter: Exporter = None) ->
         console.show_table(["", ""], describe(found), stdout=True, left=2)
 
 
-@app.command()
+@_command(DETECT, "flowsieve score flows.csv -o verdicts.csv")
 def score(
     files: Files,
     model: Model = None,
-    out: Annotated[Path | None, Option("-o", "--out", help="[default: standard output]")] = None,
+    out: Annotated[
+        Path | None,
+        Option("-o", "--out", help="The file to write. [default: standard output]"),
+    ] = None,
     format: Annotated[
         Format | None, Option(help="[default: by the suffix of -o, else csv]")
     ] = None,
@@ -134,6 +187,7 @@ def score(
     lateness: Annotated[
         int, Option(min=0, max=10**9, help="Seconds that a stream's alert waits for late flows.")
     ] = 300,
+    quiet: Quiet = False,
 ) -> None:
     """Give each flow a verdict."""
     from flowsieve.commands.score import score_files
@@ -146,13 +200,14 @@ def score(
     score_files(_load(model), files, output, options, exporter)
 
 
-@app.command()
+@_command(DETECT, "flowsieve drift flows.csv -o drift.html")
 def drift(
     files: Files,
     model: Model = None,
     out: Annotated[Path, Option("-o", "--out", help="The page to write.")] = Path("drift.html"),
     as_json: AsJson = False,
     exporter: Exporter = None,
+    quiet: Quiet = False,
 ) -> None:
     """Compare flows with a detector's training data. Exits with 3 if they are far from it."""
     from flowsieve.commands.drift import check_files
@@ -161,7 +216,33 @@ def drift(
         raise typer.Exit(DRIFT_EXIT_STATUS)
 
 
-@app.command()
+@_command(DEPLOY, "flowsieve models")
+def models(quiet: Quiet = False) -> None:
+    """List the registered versions."""
+    from flowsieve.registry.versions import HEADER, version_rows
+
+    console.show_table(HEADER, version_rows(), stdout=True, left=len(HEADER))
+
+
+@_command(DEPLOY, "flowsieve promote 2")
+def promote(version: int, name: Name = None, quiet: Quiet = False) -> None:
+    """Make a version the champion."""
+    from flowsieve.commands.project import registered_name
+    from flowsieve.registry import versions
+
+    console.say(versions.promote(name or registered_name(), version))
+
+
+@_command(DEPLOY, "flowsieve rollback")
+def rollback(name: Name = None, quiet: Quiet = False) -> None:
+    """Make the champion's predecessor the champion again."""
+    from flowsieve.commands.project import registered_name
+    from flowsieve.registry import versions
+
+    console.say(versions.rollback(name or registered_name()))
+
+
+@_command(DEPLOY, "flowsieve adapt --benign quiet-week.csv")
 def adapt(
     files: Files,
     benign: Annotated[bool, Option("--benign", help="Take every flow as harmless.")] = False,
@@ -169,8 +250,9 @@ def adapt(
         bool, Option("--trust-benign", help="Also learn benign flows that look like an attack.")
     ] = False,
     exporter: Exporter = None,
+    quiet: Quiet = False,
 ) -> None:
-    """Fine-tune the champion on your flows, and register the result through the promotion gate."""
+    """Fine-tune the champion on your flows. The result goes through the promotion gate."""
     from flowsieve.commands.adapt import adapt_champion
     from flowsieve.commands.project import enter_project, registered_name
 
@@ -185,34 +267,10 @@ def adapt(
     )
 
 
-@app.command()
-def models() -> None:
-    """List the registered versions."""
-    from flowsieve.registry.versions import HEADER, version_rows
-
-    console.show_table(HEADER, version_rows(), stdout=True, left=len(HEADER))
-
-
-@app.command()
-def promote(version: int, name: Name = None) -> None:
-    """Make a version the champion."""
-    from flowsieve.commands.project import registered_name
-    from flowsieve.registry import versions
-
-    console.say(versions.promote(name or registered_name(), version))
-
-
-@app.command()
-def rollback(name: Name = None) -> None:
-    """Make the champion's predecessor the champion again."""
-    from flowsieve.commands.project import registered_name
-    from flowsieve.registry import versions
-
-    console.say(versions.rollback(name or registered_name()))
-
-
-@app.command()
-def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None) -> None:
+@_command(DEPLOY, "flowsieve export detector")
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None, quiet: Quiet = False
+) -> None:
     """Write a self-contained detector for another machine."""
     from flowsieve.registry import versions
 
@@ -222,27 +280,32 @@ def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None
     console.say(f"Wrote {folder}: {origin.model}, trained on {origin.data}.")
 
 
-@app.command()
-def worker() -> None:
-    """Run trials of the search that FLOWSIEVE_SEARCH_STORAGE names, beside other workers."""
-    from flowsieve.commands.project import enter_project
-    from flowsieve.stages.search import work
+@_command(TRAIN, "flowsieve init my-study")
+def init(folder: Annotated[Path, Argument(metavar="DIR")], quiet: Quiet = False) -> None:
+    """Write a new project into a new or empty folder."""
+    from flowsieve.commands.scaffold import create_project
 
-    work(enter_project())
-
-
-@app.command()
-def restore() -> None:
-    """Log the pipeline's runs and register its detector again, without training."""
-    from flowsieve.commands.project import enter_project
-    from flowsieve.commands.restore import restore_tracking
-
-    restore_tracking(enter_project())
+    create_project(folder)
+    console.say(f"Made a project in {folder}. Next, in that folder: uv run dvc repro")
 
 
-@app.command()
+@_command(TRAIN, "flowsieve download")
+def download(
+    url: Annotated[str | None, Option(help="Where from. [default: a third party's mirror]")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Fetch CICIDS2017 into data/incoming and check its sha256."""
+    from flowsieve.datasets import download as archive
+
+    path = archive.download(url or archive.MIRROR, paths.project_folder() / paths.INCOMING)
+    console.say(f"Saved {path}. Next: uv run dvc repro")
+
+
+@_command(TRAIN, "flowsieve run train --model stb")
 def run(
-    entry_point: EntryPoint, model: Annotated[str, Option(help="For `train`.")] = "sto"
+    entry_point: EntryPoint,
+    model: Annotated[str, Option(help="For `train`.")] = "sto",
+    quiet: Quiet = False,
 ) -> None:
     """Run an entry point of MLproject, with the data that it needs."""
     from flowsieve.commands.entry_points import run_entry_point
@@ -251,8 +314,24 @@ def run(
     run_entry_point(enter_project(), entry_point, model)
 
 
+@_command(TRAIN, "FLOWSIEVE_SEARCH_STORAGE=postgresql://me@db/optuna flowsieve worker")
+def worker(quiet: Quiet = False) -> None:
+    """Run trials of a shared search. FLOWSIEVE_SEARCH_STORAGE names its database."""
+    from flowsieve.commands.project import enter_project
+    from flowsieve.stages.search import work
+
+    work(enter_project())
+
+
+@_command(TRAIN, "flowsieve restore")
+def restore(quiet: Quiet = False) -> None:
+    """Log the pipeline's runs and register its detector again. Nothing is trained."""
+    from flowsieve.commands.project import enter_project
+    from flowsieve.commands.restore import restore_tracking
+
+    restore_tracking(enter_project())
+
+
 def main() -> None:
-    # So that `kill` unwinds like Ctrl-C: drafts are removed and runs are marked.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with console.plain_errors():
+    with console.as_program():
         app()

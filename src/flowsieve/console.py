@@ -1,9 +1,12 @@
 """Messages, tables and progress for the person at the terminal."""
 
+import atexit
+import gc
 import io
 import itertools
 import os
 import re
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,6 +19,8 @@ from rich.table import Table
 
 from flowsieve.errors import FlowsieveError
 
+_QUIET_VARIABLE = "FLOWSIEVE_QUIET"
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _SECONDS_BETWEEN_LOG_LINES = 15
 # The time left is estimated from the speed over this long, which must span several slow runs.
 _SECONDS_OF_SPEED = 7200
@@ -40,16 +45,31 @@ def _printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
-def say(message: str, style: str = "") -> None:
-    _messages.print(_printable(message), style=style, soft_wrap=True)
+def be_quiet() -> None:
+    # In the environment, so that the stages which a command starts are quiet too.
+    os.environ[_QUIET_VARIABLE] = "1"
+
+
+def is_quiet() -> bool:
+    return bool(os.environ.get(_QUIET_VARIABLE))
+
+
+def say(message: str, style: str = "", always: bool = False) -> None:
+    if always or not is_quiet():
+        _messages.print(_printable(message), style=style, soft_wrap=True)
 
 
 def warn(message: str) -> None:
-    say(f"Warning: {message}", "yellow")
+    say(f"Warning: {message}", "yellow", always=True)
 
 
 def show_table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], *, stdout: bool = False, left: int = 1
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    *,
+    stdout: bool = False,
+    left: int = 1,
+    always: bool = False,
 ) -> None:
     """Print a table whose first `left` columns are text and whose others are numbers."""
     table = Table(
@@ -63,7 +83,8 @@ def show_table(
         table.add_column(title, justify="left" if position < left else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(_printable, row))
-    (_console(stderr=False) if stdout else _messages).print(table)
+    if stdout or always or not is_quiet():
+        (_console(stderr=False) if stdout else _messages).print(table)
 
 
 def duration(seconds: float) -> str:
@@ -83,7 +104,7 @@ class _Bar:
             transient=True,
             redirect_stdout=False,
             speed_estimate_period=_SECONDS_OF_SPEED,
-            disable=hidden or not _messages.is_terminal,
+            disable=hidden or is_quiet() or not _messages.is_terminal,
         )
         self.display.add_task(_printable(title), total=total, note="")
         [self.task] = self.display.tasks
@@ -127,8 +148,14 @@ def series(title: str, total: int) -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """End the program with one message, not a traceback, on a fault that the user can mend."""
+def as_program() -> Iterator[None]:
+    """Wrap a whole program. A fault that the user can mend ends it with one message, not a traceback."""
+    # So that `kill` unwinds like Ctrl-C: drafts are removed and runs are marked.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # TensorFlow and MLflow make millions of lasting objects. Searching them for garbage, as they
+    # load and again at exit, takes seconds.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     # An ASCII locale cannot print every label.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -141,8 +168,8 @@ def plain_errors() -> Iterator[None]:
     except (FlowsieveError, OSError) as error:
         is_about_a_file = isinstance(error, OSError) and error.filename
         cause = f"{error.filename}: {error.strerror}" if is_about_a_file else str(error)  # type: ignore[union-attr]
-        say(f"Error: {cause}", "red")
+        say(f"Error: {cause}", "red", always=True)
         sys.exit(1)
     except KeyboardInterrupt:
-        say("Interrupted.")
+        say("Interrupted.", always=True)
         sys.exit(130)

@@ -12,8 +12,9 @@ MAIN_SAMPLE = Path("data/sampled/main")
 RESIZED_SAMPLE = Path("data/sampled/resized")
 RUNS = Path("runs")
 DETECTORS = RUNS / "detectors"
-# No model's name can start like this.
+# No model's name can start like these.
 FOLDS = RUNS / "_folds"
+PLAN = RUNS / "_plan"
 REPORTS = Path("reports")
 REGISTERED = REPORTS / "registered.json"
 # Finished runs of the studies that are no DVC stage, kept so that they resume.

@@ -72,6 +72,7 @@ def _screened(flows: Flows, champion: Engine, trust: bool, seed: int) -> tuple[A
                 for g in largest[:_GROUPS_SHOWN]
             ],
             left=2,
+            always=True,
         )
         if not trust:
             console.say("`flowsieve score` shows them. If they are harmless, add --trust-benign.")

@@ -12,7 +12,7 @@ from flowsieve.detector.engine import Engine
 from flowsieve.detector.familiarity import TOLERANCE, UNFAMILIAR, Familiarity
 from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.flows.convert import convert
-from flowsieve.output.canvas import GREY, canvas, png
+from flowsieve.output.curves import cumulative_curves
 from flowsieve.output.destination import refuse_to_overwrite
 from flowsieve.output.page import Picture, Section, Table, write_page
 from flowsieve.readers.inspection import no_flows
@@ -23,7 +23,6 @@ from flowsieve.runtime import Floats
 _MOVED = 0.1
 _FEATURES_PLOTTED = 6
 _ROWS_PLOTTED = 5_000
-_LINEAR_UP_TO = 100
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def check_files(
     drifted = any(one.familiarity.has_drifted for one in comparisons)
     for one in comparisons:
         moved = f" Moved: {some([names[at] for at in one.moved])}." if one.moved else ""
-        console.say(f"{one.file}: {_verdict(one)}{moved}")
+        console.say(f"{one.file}: {_verdict(one)}{moved}", always=one.familiarity.has_drifted)
     console.say(f"Page: {page}")
     if as_json:
         files_found = [
@@ -127,7 +126,7 @@ def _write_page(engine: Engine, comparisons: Sequence[Comparison], page: Path) -
                 for at in one.moved
             ]
             parts.append(Table(["feature", "out of range, % of flows", "usual, %"], rows))
-        parts.append(_distributions(engine, one))
+        parts += _distributions(engine, one)
         sections.append(Section(one.file, parts))
     lead = (
         f"Compared with {origin.model}, trained on {origin.training_rows:,} flows of {origin.data}. A flow is "
@@ -137,33 +136,20 @@ def _write_page(engine: Engine, comparisons: Sequence[Comparison], page: Path) -
     write_page(page, "flowsieve drift", lead, sections, origin.simulated)
 
 
-def _distributions(engine: Engine, one: Comparison) -> Picture:
+def _distributions(engine: Engine, one: Comparison) -> list[str | Picture]:
     manifest = engine.manifest
-    figure, grid = canvas(9, 5, columns=3, rows=2)
-    furthest = np.argsort(manifest.profile.feature_shares - one.shares, kind="stable")[
-        :_FEATURES_PLOTTED
+    furthest = np.argsort(manifest.profile.feature_shares - one.shares, kind="stable")
+    features = {
+        manifest.table.features[at]: {
+            "training data": np.array(manifest.profile.quantiles[at]),
+            "this file": one.sample[:, at],
+        }
+        for at in furthest[:_FEATURES_PLOTTED]
+    }
+    return [
+        Picture(
+            "The features that are most often out of range", cumulative_curves(features), "svg+xml"
+        ),
+        f"Each curve gives the % of flows at or below a value, for {len(one.sample):,} flows of "
+        f"{one.file} and for {manifest.trained_on.data}.",
     ]
-    for axes, at in zip(grid.flat, furthest, strict=False):
-        trained = manifest.profile.quantiles[at]
-        axes.step(
-            trained,
-            np.linspace(0, 100, len(trained)),
-            where="post",
-            color=GREY,
-            label="training data",
-        )
-        values = np.sort(one.sample[np.isfinite(one.sample[:, at]), at])
-        axes.step(
-            np.r_[values[:1], values],
-            np.linspace(0, 100, len(values) + bool(len(values))),
-            where="post",
-            label="this file",
-        )
-        if np.abs(np.r_[trained, values]).max() > _LINEAR_UP_TO:
-            axes.set_xscale("symlog")
-            axes.xaxis.get_major_locator().set_params(numticks=5)
-            axes.xaxis.set_major_formatter("{x:g}")
-        axes.set(title=manifest.table.features[at], ylabel="% of flows at or below")
-    grid.flat[0].legend()
-    caption = f"{len(one.sample):,} flows of {one.file} against {manifest.trained_on.data}; flowsieve drift"
-    return Picture("The features that are most often out of range", png(figure, caption))

@@ -7,10 +7,7 @@ from importlib import import_module
 
 from flowsieve import console, paths
 from flowsieve.errors import FlowsieveError
-from flowsieve.params import Params
-
-# The stages that write what the two DVC-backed studies read.
-_UPSTREAM = {"ablation": ("train@stb", "train@sto"), "search": ("train@sto",)}
+from flowsieve.params import PARAMS_FILE, STUDY_STAGES, Params
 
 
 def _repro(*arguments: str, in_open_run: bool = False) -> None:
@@ -20,7 +17,7 @@ def _repro(*arguments: str, in_open_run: bool = False) -> None:
     environment["PATH"] = os.pathsep.join(
         [os.path.dirname(sys.executable), os.environ.get("PATH", "")]
     )
-    command = [sys.executable, "-m", "dvc", "repro", *arguments]
+    command = [sys.executable, "-m", "dvc", "repro", *["--quiet"] * console.is_quiet(), *arguments]
     if subprocess.run(command, env=environment, check=False).returncode:
         raise FlowsieveError("the pipeline stopped; the cause is above.")
 
@@ -35,8 +32,11 @@ def run_entry_point(params: Params, name: str, model: str) -> None:
         with start_run("main") as run:
             run.attach(paths.REPORTS / "report.html")
         return
-    if name in _UPSTREAM:
-        _repro(*_UPSTREAM[name])
+    if name in STUDY_STAGES:
+        if not params.plans(name):
+            needed = " and ".join(STUDY_STAGES[name])
+            raise FlowsieveError(f"{PARAMS_FILE}: the {name} needs {needed} in `compare`.")
+        _repro("plan", *(f"train@{model}" for model in STUDY_STAGES[name]))
         _repro("--force", "--single-item", name, in_open_run=True)
     elif name == "train":
         from flowsieve.experiments.execute import train_each_seed

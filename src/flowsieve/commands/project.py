@@ -23,11 +23,11 @@ def enter_project() -> "Params":
 
 
 def table_hints() -> Hints:
-    from flowsieve.params import PARAMS_FILE, load_params
+    from flowsieve.params import PARAMS_FILE, parse_params
 
     folder = paths.project_folder()
     is_project = (folder / "src/stage.py").exists()
-    return load_params(folder / PARAMS_FILE).data.hints if is_project else Hints()
+    return parse_params(folder / PARAMS_FILE).data.hints if is_project else Hints()
 
 
 def registered_name() -> str:

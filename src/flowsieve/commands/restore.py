@@ -27,7 +27,7 @@ def restore_tracking(params: Params) -> None:
         )
     for name in (*params.compare, RESIZED, TUNED):
         _log_folder(name, paths.RUNS / name, params.seeds)
-    if (paths.RUNS / "ablation").exists():
+    if params.plans("ablation") and (paths.RUNS / "ablation").exists():
         with start_run("ablation") as parent:
             for step, name in enumerate(params.ablation_steps(), 1):
                 _log_folder(name, paths.RUNS / "ablation" / f"step-{step}", params.seeds, parent)

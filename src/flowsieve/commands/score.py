@@ -78,4 +78,4 @@ def score_files(
             writer.write(results, source)
             update(0, f"{summary.flows:,} flows")
     for line in summary.lines():
-        console.say(line)
+        console.say(line, always=line.startswith("Set aside"))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from flowsieve import console
@@ -17,6 +18,14 @@ from flowsieve.readers.reader import SUFFIXES, Reader
 from flowsieve.readers.table import FlowTable
 
 
+@cache
+def _warn_of_link(path: str) -> None:
+    console.warn(
+        f"{printable(Path(path))} is a link to a folder, in which DVC notices no change. After one, run "
+        "`dvc repro --force --single-item ingest`. Links to files need no such care."
+    )
+
+
 def _files_below(folder: Path) -> Iterator[Path]:
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -25,6 +34,8 @@ def _files_below(folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
+        if Path(parent) != folder and Path(parent).is_symlink():
+            _warn_of_link(parent)
         # Spark keeps unfinished files in _temporary.
         folders[:] = sorted(
             name for name in folders if not is_hidden(name) and name != "_temporary"

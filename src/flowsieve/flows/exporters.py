@@ -199,8 +199,7 @@ def contradictions(features: NDArray[np.float32], exporter: Exporter) -> NDArray
         found |= signs.has_absent_window
     if exporter.has_idle_times:
         found |= signs.has_epoch_idle_time
-    if not exporter.has_forward_window:
-        found |= signs.has_forward_window
+    found |= signs.lacks_forward_window if exporter.has_forward_window else signs.has_forward_window
     return np.asarray(found)
 
 

@@ -1,4 +1,4 @@
-"""The look that all figures share."""
+"""The look that the study's figures share. A sensor has no matplotlib, and draws with curves.py."""
 
 import io
 import textwrap

@@ -21,11 +21,12 @@ class Table:
 @dataclass(frozen=True)
 class Picture:
     title: str
-    png: bytes
+    image: bytes
+    kind: str = "png"
 
     @property
     def url(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        return f"data:image/{self.kind};base64,{base64.b64encode(self.image).decode()}"
 
 
 @dataclass(frozen=True)

@@ -185,7 +185,7 @@ def _half_day_words() -> dict[str, bool]:
     }
     found = []
     for locale in localedata.locale_identifiers():
-        # Babel's own loader would keep all locales in memory, which takes over 100 MB.
+        # These files are part of Babel, whose loader would keep them all in memory: over 100 MB.
         with open(localedata.resolve_locale_filename(locale), "rb") as file:
             contexts = pickle.load(file).get("day_periods", {})
         for widths in contexts.values():

@@ -41,8 +41,12 @@ class Admission:
 
     def announce(self) -> None:
         alias = self.alias or "no alias"
-        console.say(f"Registered {self.name} version {self.version} ({alias}): {self.reason}.")
-        if self.alias != versions.CHAMPION:
+        is_held_back = self.alias != versions.CHAMPION
+        console.say(
+            f"Registered {self.name} version {self.version} ({alias}): {self.reason}.",
+            always=is_held_back,
+        )
+        if is_held_back:
             console.say(
                 f"It is not deployed. To deploy it anyway: flowsieve promote {self.version}"
             )

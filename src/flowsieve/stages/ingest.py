@@ -43,7 +43,7 @@ def run(params: Params) -> None:
     names = ", ".join([source.name, *source.unseen_files])
     console.say(f"{source.rows:,} flows in {len(source.classes)} classes ({names}).")
     for reason, count in source.set_aside.items():
-        console.say(f"Set aside: {count:,} ({reason}).")
+        console.say(f"Set aside: {count:,} ({reason}).", always=True)
 
 
 def _keep(earlier: Source) -> Source:

@@ -13,7 +13,7 @@ from flowsieve.output.wording import number, plus_minus
 from flowsieve.params import RESIZED, TUNED, Params
 from flowsieve.studies import means, published
 from flowsieve.studies.means import TITLES, Figures, argmax_figures, cells, mean_of
-from flowsieve.studies.seven_figures import Outcomes, seven_figures
+from flowsieve.studies.seven_figures import Outcomes, numbered, one_models_figures, seven_figures
 from flowsieve.tracking.store import ui_command
 from flowsieve.training.outcome import Outcome, load_candidate, load_outcomes
 
@@ -25,52 +25,50 @@ _AVERAGES = [
 
 def run(params: Params) -> None:
     seeds, budget = params.seeds, params.registry.false_alarm_budget
-    models = {name: load_outcomes(paths.RUNS / name, seeds) for name in (*params.compare, RESIZED)}
-    models[TUNED] = load_outcomes(paths.RUNS / TUNED, seeds[:1])
-    ablation = {
-        name: load_outcomes(paths.RUNS / "ablation" / f"step-{step}", seeds)
-        for step, name in enumerate(params.ablation_steps(), 1)
-    }
-    sto = models["sto"]
+    names = [*params.compare, *[RESIZED] * params.plans("more_data")]
+    models = {name: load_outcomes(paths.RUNS / name, seeds) for name in names}
+    if params.plans("search"):
+        models[TUNED] = load_outcomes(paths.RUNS / TUNED, seeds[:1])
+    registered = json.loads(paths.REGISTERED.read_bytes())
+    # The model whose training and errors are drawn.
+    drawn = "sto" if "sto" in models else registered["model"]
+    lead = models[drawn]
     benign: list[Figures] = [
-        figures(o.scores["test"], np.zeros_like(o.scores["test"].y)) for o in sto
+        figures(o.scores["test"], np.zeros_like(o.scores["test"].y)) for o in lead
     ]
     results = {"always benign": benign} | {
         name: argmax_figures(outcomes) for name, outcomes in models.items()
     }
     headline = _headline(models, results)
-    pictures = seven_figures(models, ablation, mean_of(benign, "accuracy").value)
-
     spread = " A figure after ± is half a 95 % interval over seeds." if len(seeds) > 1 else ""
-    sections = [
-        Section(
-            "Our results",
-            [
-                f"Test rows, by plain argmax, as in the study.{spread}",
-                headline,
-                _averages(models, results),
-            ],
-        ),
-        Section("The study's results", _published(sto[0])),
-        Section("The study's figures, from our runs", pictures),
-        Section(
-            "Ablation",
-            [
-                Table(
-                    ["step", *TITLES],
-                    [[name, *cells(argmax_figures(o))] for name, o in ablation.items()],
-                )
-            ],
-        ),
-        Section("As detectors", _detectors(models, budget)),
-        Section("Data", _data(sto[0])),
+    method = f"Test rows, by plain argmax.{spread}"
+    sections = [Section("Our results", [method, headline, _averages(models, results)])]
+    if models.keys() & published.ACCURACY:
+        sections.append(Section("The study's results", _published(lead[0])))
+    if params.plans("ablation"):
+        ablation = {
+            name: load_outcomes(paths.RUNS / "ablation" / f"step-{step}", seeds)
+            for step, name in enumerate(params.ablation_steps(), 1)
+        }
+        pictures = seven_figures(models, ablation, mean_of(benign, "accuracy").value)
+        steps = [[name, *cells(argmax_figures(outcomes))] for name, outcomes in ablation.items()]
+        sections += [
+            Section("The study's figures, from our runs", pictures),
+            Section("Ablation", [Table(["step", *TITLES], steps)]),
+        ]
+    else:
+        pictures = numbered(one_models_figures(drawn, lead[0]))
+        sections.append(Section("Figures", pictures))
+    sections += [
+        Section("As detectors", _detectors(models, registered, budget)),
+        Section("Data", _data(lead[0])),
     ]
-    simulated, described = sto[0].record.about.source.simulated, means.describe_data(sto)
+    simulated, described = lead[0].record.about.source.simulated, means.describe_data(lead)
     write_page(REPORT, "flowsieve report", f"{described}. Made by dvc repro.", sections, simulated)
     with replacing(paths.REPORTS / "figures") as draft:
         draft.mkdir()
         for position, picture in enumerate(pictures, 1):
-            (draft / f"figure-{position}.png").write_bytes(picture.png)
+            (draft / f"figure-{position}.png").write_bytes(picture.image)
 
     console.say(f"\n{described}; test rows, plain argmax")
     console.show_table(headline.header, headline.rows)
@@ -87,6 +85,8 @@ def _headline(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
         trained = f"{models[name][0].record.sizes['train']:,}" if name in models else ""
         study = f"{published.ACCURACY[name]:.2f}" if name in published.ACCURACY else ""
         rows.append([name, trained, *cells(values), study])
+    if not models.keys() & published.ACCURACY:
+        return Table(["model", "training rows", *TITLES], [row[:-1] for row in rows])
     return Table(["model", "training rows", *TITLES, "study's accuracy %"], rows)
 
 
@@ -103,23 +103,24 @@ def _averages(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
     return Table(["model", *titles, "micro AUC", "macro AUC"], rows)
 
 
-def _published(sto: Outcome) -> Sequence[str | Table]:
+def _published(first: Outcome) -> Sequence[str | Table]:
     rows = [
         [name, *(number(np.nan if value is None else value, 1, 2) for value in values)]
         for name, values in published.RESULTS.items()
     ]
     return [
         f"From “{published.TITLE}”. It used 100,000 and 150,000 flows of CICIDS2017; our main "
-        f"sample has {sto.record.n_flows:,}. It does not say how precision, recall and F1 are averaged.",
+        f"sample has {first.record.n_flows:,}. It does not say how precision, recall and F1 are averaged.",
         Table(["run", "accuracy %", "precision %", "recall %", "F1 %"], rows),
     ]
 
 
-def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
+def _detectors(
+    models: Outcomes, registered: dict[str, str], budget: float
+) -> Sequence[str | Table]:
     shown = {name: outcomes for name, outcomes in models.items() if name != RESIZED}
-    sto = models["sto"][0]
-    registered = json.loads(paths.REGISTERED.read_bytes())
-    candidate = load_candidate(registered["model"], sto.record.about.seed)
+    first = models[registered["model"]][0]
+    candidate = load_candidate(registered["model"], first.record.about.seed)
     shown[f"{registered['model']}, as registered"] = [candidate]
     rows = [
         [name, *cells(means.detector_figures(outcomes, budget))] for name, outcomes in shown.items()
@@ -127,7 +128,7 @@ def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
     note = candidate.calibration(budget).note
     caveat = "The registered model's also rest on its cross-fitted training rows"
     caveat += f": {note}" if note else "."
-    unseen = sto.record.sizes["unseen"]
+    unseen = first.record.sizes["unseen"]
     scored_on = (
         f"Test rows and {unseen:,} flows that are in no sample, weighted to the class priors"
         if unseen
@@ -144,15 +145,15 @@ def _detectors(models: Outcomes, budget: float) -> Sequence[str | Table]:
     ]
 
 
-def _data(sto: Outcome) -> Sequence[str | Table]:
-    about, record = sto.record.about, sto.record
+def _data(first: Outcome) -> Sequence[str | Table]:
+    about, record = first.record.about, first.record
     dropped = about.source.set_aside | about.left_out
     listed = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items()) or "none"
     counts = zip(
         about.classes,
         about.input_counts,
-        sto.scores["validation"].counts,
-        sto.scores["test"].counts,
+        first.scores["validation"].counts,
+        first.scores["test"].counts,
         strict=True,
     )
     return [

@@ -2,6 +2,7 @@
 
 from flowsieve import paths
 from flowsieve.experiments.execute import save_model_outputs, train_each_seed
+from flowsieve.files import write_json
 from flowsieve.params import Params
 
 
@@ -9,3 +10,4 @@ def run(params: Params, name: str) -> None:
     save_model_outputs(
         name, train_each_seed(name, params.spec(name), paths.MAIN_SAMPLE, params.seeds)
     )
+    write_json(paths.PLAN / name / "trained", True)

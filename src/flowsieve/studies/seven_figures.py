@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from matplotlib.figure import Figure
+
 from flowsieve.evaluation.intervals import Estimate
 from flowsieve.output.canvas import png
 from flowsieve.output.page import Picture
@@ -12,6 +14,8 @@ from flowsieve.tracking import charts
 from flowsieve.training.outcome import Outcome
 
 Outcomes = Mapping[str, Sequence[Outcome]]
+# A title, a figure and its caption.
+Drawn = tuple[str, Figure, str]
 
 
 def _points(estimate: Estimate) -> Estimate:
@@ -50,24 +54,31 @@ def seven_figures(models: Outcomes, ablation: Outcomes, always_benign: float) ->
         published.ABLATION if len(steps) == len(published.ABLATION) else None,
     )
 
-    sto = models["sto"][0]
-    test, classes = sto.scores["test"], sto.record.about.classes
-    every_seed, first_seed = (
-        f"{describe_data(shown)}; dvc repro" for shown in (models["sto"], [sto])
+    caption = f"{describe_data(models['sto'])}; dvc repro"
+    waterfall = plots.waterfall_chart(bars, always_benign * 100)
+    return numbered(
+        [
+            ("From FTT to STO with more data", waterfall, caption),
+            *one_models_figures("STO", models["sto"][0]),
+            ("Shares of the gain", plots.gains_chart(gains, published.GAINS), caption),
+            ("Ablation", ablation_chart, caption),
+        ]
     )
-    drawn = [
-        (
-            "From FTT to STO with more data",
-            plots.waterfall_chart(bars, always_benign * 100),
-            every_seed,
-        ),
-        ("STO's training", plots.learning_chart(sto.record.history), first_seed),
-        ("STO's confusion matrix", charts.confusion_chart(test, classes), first_seed),
-        ("STO's ROC by class", charts.class_roc_chart(test, classes), first_seed),
-        ("STO's micro and macro ROC", charts.mean_roc_chart(test), first_seed),
-        ("Shares of the gain", plots.gains_chart(gains, published.GAINS), every_seed),
-        ("Ablation", ablation_chart, every_seed),
-    ]
+
+
+def one_models_figures(name: str, outcome: Outcome) -> list[Drawn]:
+    test, classes = outcome.scores["test"], outcome.record.about.classes
+    figures = {
+        "training": plots.learning_chart(outcome.record.history),
+        "confusion matrix": charts.confusion_chart(test, classes),
+        "ROC by class": charts.class_roc_chart(test, classes),
+        "micro and macro ROC": charts.mean_roc_chart(test),
+    }
+    caption = f"{describe_data([outcome])}; dvc repro"
+    return [(f"{name}'s {title}", figure, caption) for title, figure in figures.items()]
+
+
+def numbered(drawn: Sequence[Drawn]) -> list[Picture]:
     return [
         Picture(f"Figure {number}. {title}", png(figure, caption))
         for number, (title, figure, caption) in enumerate(drawn, 1)
