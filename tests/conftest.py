@@ -1,5 +1,6 @@
 """Shared fixtures. All flows here are simulated."""
 
+import gc
 import io
 import os
 import sys
@@ -21,8 +22,17 @@ from flowsieve.params import Sample, SplitSettings, load_params
 from flowsieve.readers.reader import Reader
 from flowsieve.registry.build import write_detector
 from flowsieve.training.fit import run_experiment
-from tests.helpers import REPOSITORY, TOOLS, commit_all, copy_project, edit_params, run
+from tests.helpers import (
+    REPOSITORY,
+    TOOLS,
+    commit_all,
+    copy_project,
+    edit_params,
+    run,
+)
 
+# As flowsieve's own programs do: with TensorFlow loaded, each collection is slow.
+gc.set_threshold(100_000)
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
@@ -31,12 +41,24 @@ hypothesis.settings.load_profile("seeded")
 SMALL = {
     "training.epochs": 2,
     "models.ftt.n_blocks": 1,
+    "models.stb.n_blocks": 1,
+    "models.stb.feed_forward": [32],
     "models.sto.n_blocks": 1,
+    "registry.candidates": ["sieve", "sto-tuned"],
+    # So few flows cannot keep to the default without losing a class.
+    "registry.false_alarm_budget": 0.01,
     "models.sieve.training.epochs": 12,
     "models.sieve.training.batch_size": 64,
     "search.trials": 2,
     "data.simulated_flows": 400,
 }
+
+
+def pytest_collection_modifyitems(items):
+    """One process starts on the shared project at once, and the other on tests that need none."""
+    items.sort(
+        key=lambda item: ("finished" not in item.fixturenames, not item.get_closest_marker("slow"))
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -123,11 +145,15 @@ def detector(detector_folder):
     return Detector.load(detector_folder)
 
 
+@pytest.fixture(scope="session")
+def scored(detector, all_flows):
+    return detector.score(all_flows)
+
+
 @pytest.fixture
-def scan(detector, all_flows):
+def scan(scored, all_flows):
     """Twelve flows of one scan, each of which raises an alarm."""
-    flows = all_flows[all_flows["Label"] == "PortScan"]
-    flows = flows[detector.score(flows)["verdict"].to_numpy() == "PortScan"]
+    flows = all_flows[(all_flows["Label"] == "PortScan") & (scored["verdict"] == "PortScan")]
     return flows[:12].reset_index(drop=True).assign(Timestamp="2026-09-21 14:13:20")
 
 

@@ -1,13 +1,19 @@
 """Run the product as a user does."""
 
+import atexit
 import os
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import psutil
 import pytest
@@ -17,6 +23,8 @@ from ruamel.yaml import YAML
 REPOSITORY = Path(__file__).parent.parent
 TOOLS = Path(sys.executable).parent
 REAL_DATA = Path(os.environ.get("FLOWSIEVE_REAL_DATA", REPOSITORY.parent / "shared" / "data"))
+# For tests of what happens around the networks: these take a third of the time to build.
+NO_BLOCKS = {f"models.{name}.n_blocks": 0 for name in ("ftt", "stb", "sto")}
 
 
 def real_file(name):
@@ -25,12 +33,32 @@ def real_file(name):
     return REAL_DATA / name
 
 
+@cache
+def _warm_python():
+    """A script called `python` that does what warm.py describes."""
+    folder, script = Path(tempfile.mkdtemp()), Path(__file__).with_name("warm.py")
+    atexit.register(shutil.rmtree, folder)
+    command = [sys.executable, str(script), str(folder / "socket")]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=folder)
+    atexit.register(server.communicate)
+    assert server.stdout.readline() == b"ready\n"
+    (folder / "python").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    (folder / "python").chmod(0o755)
+    return folder / "python"
+
+
 def run(*command, cwd=None, check=True, env=None, **options):
     """The finished process, with `said` for both streams together. A traceback always fails."""
+    arguments, environment = [str(part) for part in command], os.environ | (env or {})
+    if cwd and Path(cwd, "params.yaml").exists():
+        if arguments[0] == "flowsieve":
+            arguments[:1] = _warm_python(), TOOLS / "flowsieve"
+        elif arguments[0] in ("dvc", "python"):
+            environment["PATH"] = f"{_warm_python().parent}{os.pathsep}{environment['PATH']}"
     result = subprocess.run(
-        [str(part) for part in command],
+        arguments,
         cwd=cwd,
-        env=os.environ | (env or {}),
+        env=environment,
         capture_output=True,
         text=True,
         timeout=900,
@@ -72,6 +100,10 @@ def tracked_runs(project_or_uri):
     client = MlflowClient(f"sqlite:///{project_or_uri}/mlflow.db" if is_folder else project_or_uri)
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     return client.search_runs(experiments, order_by=["start_time"])
+
+
+def artifacts(tracked_run):
+    return Path(url2pathname(urlparse(tracked_run.info.artifact_uri).path))
 
 
 def free_port():

@@ -3,7 +3,11 @@
 import re
 import sys
 
+import pytest
+
 from tests.helpers import REPOSITORY, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_quick_benchmarks_print_ratios_and_no_valid_request_fails(project):

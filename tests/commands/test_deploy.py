@@ -15,6 +15,8 @@ from flowsieve import Detector
 from flowsieve.datasets.simulate import simulate
 from tests.helpers import edit_params, run, server
 
+pytestmark = pytest.mark.slow
+
 CHAMPION = "models:/flowsieve@champion"
 WITHOUT_THE_CHECKOUT = """
 import sys

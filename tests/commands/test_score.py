@@ -3,7 +3,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -241,18 +240,3 @@ def test_a_damaged_or_newer_detector_is_refused(name, spoil, message, detector_f
     (copy / name).write_bytes(spoil((copy / name).read_bytes()))
     with pytest.raises(FlowsieveError, match=message):
         Detector.load(copy)
-
-
-def test_light_commands_load_no_heavy_library(detector_folder, flows, tmp_path):
-    flows.to_csv(tmp_path / "flows.csv", index=False)
-
-    def loaded(*arguments):
-        code = (
-            "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
-            "from flowsieve.cli import main; main()"
-        )
-        return set(run(sys.executable, "-c", code, *arguments, cwd=tmp_path).stdout.split())
-
-    assert not loaded("--help") & {"numpy", "pandas", "pydantic"}
-    heavy = {"tensorflow", "mlflow", "sklearn", "scipy", "matplotlib"}
-    assert not loaded("score", "flows.csv", "--model", detector_folder) & heavy

@@ -15,10 +15,12 @@ from flowsieve.flows.columns import FEATURES, SUBFLOW_TOTALS, WINDOWS
 from flowsieve.registry.packaging import package
 from tests.helpers import run, server
 
+pytestmark = pytest.mark.slow
+
 OTHER_EXPORTERS = {
     "java-2018": {WINDOWS[0]: -1, WINDOWS[1]: 512},
-    "java-2019": {"Idle Max": 1.6e15},
-    "java-2021": {"ACK Flag Count": 9, **dict.fromkeys(SUBFLOW_TOTALS, 0)},
+    "java-2019": {"Idle Max": 1.6e15, WINDOWS[0]: -1},
+    "java-2021": {"ACK Flag Count": 9, **dict.fromkeys([*SUBFLOW_TOTALS, *WINDOWS], 0)},
     "python-0.2": {"Min Packet Length": 54, "Fwd PSH Flags": 0, **dict.fromkeys(WINDOWS, 512)},
 }
 

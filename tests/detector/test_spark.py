@@ -10,6 +10,8 @@ from flowsieve.flows.columns import FEATURES, HEADER_LENGTH_COPY
 from tests.engines import require
 from tests.helpers import REPOSITORY, run
 
+pytestmark = pytest.mark.slow
+
 LOCAL_SPARK = {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "SPARK_LOCAL_HOSTNAME": "localhost",

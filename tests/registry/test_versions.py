@@ -22,6 +22,8 @@ from flowsieve.tracking import runs
 from flowsieve.tracking.store import connect
 from tests.helpers import run
 
+pytestmark = pytest.mark.slow
+
 NAME = "flowsieve"
 
 

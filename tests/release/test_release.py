@@ -22,6 +22,8 @@ from tests.helpers import run, server, tracked_runs
 from tests.release.interface import promises
 from tests.release.make_fixture import OUTPUTS
 
+pytestmark = pytest.mark.slow
+
 RELEASE = Path(__file__).with_name("eabab73")
 LOADED_AFTER_FLOWSIEVE = """
 import flowsieve, mlflow, pandas
@@ -137,7 +139,7 @@ def test_a_new_search_keeps_the_stored_study_and_its_trials(stored):
     storage, trials = f"sqlite:///{stored}/runs/search/optuna.db", stored / "runs/search/trials"
     [name], files = optuna.get_all_study_names(storage), set(trials.rglob("*.npz"))
     stage = Path(__file__).parents[2] / "src/stage.py"
-    run(sys.executable, stage, "search", cwd=stored)
+    run("python", stage, "search", cwd=stored)
     assert len(optuna.get_all_study_names(storage)) == 2
     assert len(optuna.load_study(study_name=name, storage=storage).trials) == len(files) == 2
     assert files < set(trials.rglob("*.npz"))

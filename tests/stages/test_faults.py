@@ -15,6 +15,8 @@ from flowsieve import FlowsieveError, files
 from flowsieve.commands.project import enter_project
 from tests.helpers import run, tracked_runs
 
+pytestmark = pytest.mark.slow
+
 # Kills DVC and the stage at the worst moment: with an output written, but not yet in its place.
 KILLER = """
 import os, signal, sys

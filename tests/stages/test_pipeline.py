@@ -3,14 +3,17 @@
 import json
 import re
 import shutil
-import sys
 
 import nbclient
 import nbformat
 import pytest
 
+from flowsieve.experiments.trials import Trials
+from flowsieve.params import Search
 from tests.helpers import (
+    NO_BLOCKS,
     REPOSITORY,
+    artifacts,
     background,
     commit_all,
     edit_params,
@@ -20,6 +23,10 @@ from tests.helpers import (
     tracked_runs,
     wait_until,
 )
+
+pytestmark = pytest.mark.slow
+NOISE = r"tensorflow|WARNING|INFO|Warning:.*\.py"
+STUDY = ("more_data", "ablation", "search")
 
 
 def by_name(project):
@@ -39,7 +46,7 @@ def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
     assert re.search(r"always benign.*\nsieve.*\nftt.*\nstb.*\nsto ", said)
     assert "reports/report.html" in said
     assert "mlflow ui" in said
-    assert not re.search(r"tensorflow|WARNING|INFO|Warning:.*\.py", said)
+    assert not re.search(NOISE, said)
     page = (folder / "reports/report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 7
     assert all(text in page for text in ("94.52", "always benign", "700 flows of flows.csv"))
@@ -77,7 +84,7 @@ def test_every_run_is_logged_whole(finished):
             one.data.params
         )
         assert re.fullmatch("[0-9a-f]{40}", one.data.tags["git_commit"])
-        files = {path.name for path in (folder / one.info.artifact_uri).iterdir()}
+        files = {path.name for path in artifacts(one).iterdir()}
         assert {
             "confusion_matrix.png",
             "confusion_matrix.csv",
@@ -100,6 +107,28 @@ def test_a_change_reruns_only_what_depends_on_it(project):
     with (project / "src/flowsieve/experiments/trials.py").open("a") as module:
         module.write("# Edited.\n")
     assert changed_stages(project) == {"search"}
+    run("git", "checkout", "src", cwd=project)
+    for name in ("output/page.html", "console.py", "tracking/screen.py", "stages/report.py"):
+        with (project / "src/flowsieve" / name).open("a") as edited:
+            edited.write("\n")
+    assert changed_stages(project) == {"report"}
+
+
+def test_the_study_can_be_left_out_and_taken_up_again(project):
+    def stages_run():
+        return set(
+            re.findall(r"Running stage '(\w+)", run("dvc", "repro", *STUDY, cwd=project).said)
+        )
+
+    metrics = project / "reports/metrics/sto-tuned.json"
+    before = metrics.read_text()
+    edit_params(project, {"compare": ["sieve"], "registry.candidates": ["sieve"]})
+    assert stages_run() == {"plan", *STUDY}
+    assert json.loads(metrics.read_text()) == {}
+    run("git", "checkout", "params.yaml", cwd=project)
+    # DVC has the other results in its cache, and the search resumes from its study.
+    assert stages_run() <= {"plan", "search"}
+    assert metrics.read_text() == before
 
 
 def test_register_does_not_wait_for_ftt_or_the_ablation(new_project):
@@ -141,17 +170,22 @@ def test_a_queued_experiment_keeps_the_data_and_logs_to_the_project(project):
     after = by_name(project)["stb"]
     assert (after.data.params["dropout"], after.info.status) == ("0.25", "FINISHED")
     assert after.data.params["data_hash"] == before.data.params["data_hash"]
-    assert (project / after.info.artifact_uri / "roc.png").is_relative_to(project)
-    assert (project / after.info.artifact_uri / "roc.png").exists()
+    assert artifacts(after).is_relative_to(project)
+    assert (artifacts(after) / "roc.png").exists()
 
 
 def test_mlflow_run_prepares_its_data_and_says_that_it_is_simulated(new_project):
+    edit_params(
+        new_project, NO_BLOCKS | {"ablation": [{"name": "cap", "change": {"weight_cap": 10}}]}
+    )
     result = run("mlflow", "run", ".", "-e", "ablation", "--env-manager", "local", cwd=new_project)
     runs = tracked_runs(new_project)
     steps = children(runs, by_name(new_project)["ablation"])
-    assert [step.info.run_name[0] for step in steps] == list("123456")
+    assert [step.info.run_name[0] for step in steps] == list("123")
     assert {one.data.tags["simulated"] for one in runs} == {"true"}
     assert "simulated" in result.said
+    # Its stages start cold, so they also show what libraries print as they load.
+    assert not re.search(NOISE, re.sub(".* mlflow.projects.*", "", result.said))
 
 
 def test_a_killed_search_resumes_to_the_same_trials(project, finished, tmp_path):
@@ -172,8 +206,12 @@ def test_a_killed_search_resumes_to_the_same_trials(project, finished, tmp_path)
     metrics = "reports/metrics/sto-tuned.json"
     assert (project / metrics).read_text() == (finished[0] / metrics).read_text()
 
-    edit_params(project, {"search.dropout": [0.1, 0.4], "search.trials": 1})
-    assert "Resuming" not in run("dvc", "repro", "search", cwd=project).said
+
+def test_more_trials_continue_a_study_and_other_ranges_start_a_new_one(params, split, tmp_path):
+    def name(**settings):
+        return Trials(tmp_path, params.network("sto"), split, Search(**settings)).name
+
+    assert name() == name(trials=20) != name(dropout=[0.1, 0.4])
 
 
 def test_a_failed_run_is_marked_failed_and_leaves_no_output(project):
@@ -186,7 +224,7 @@ def test_a_failed_run_is_marked_failed_and_leaves_no_output(project):
 def test_the_tracking_uri_is_honoured_and_a_dead_server_is_named(project, tmp_path):
     uri = f"http://127.0.0.1:{free_port()}"
     said = run(
-        sys.executable,
+        "python",
         "src/stage.py",
         "train",
         "stb",
@@ -197,7 +235,7 @@ def test_the_tracking_uri_is_honoured_and_a_dead_server_is_named(project, tmp_pa
     assert f"{uri}: the tracking server does not answer" in said
     uri = f"sqlite:///{tmp_path}/other.db"
     run(
-        sys.executable,
+        "python",
         "src/stage.py",
         "train",
         "benign",
@@ -230,7 +268,7 @@ def test_init_refuses_a_folder_that_is_in_use(project):
 
 
 def test_an_experiment_never_changes_what_is_deployed(project):
-    change = ("-S", "registry.false_alarm_budget=0.0011", "-S", "registry.candidates=[sieve]")
+    change = ("-S", "registry.false_alarm_budget=0.0101", "-S", "registry.candidates=[sieve]")
     said = run("dvc", "exp", "run", *change, "register", cwd=project).said
     assert "version 2 (no alias): a DVC experiment" in said
     said = run("dvc", "repro", "--force", "--single-item", "register", cwd=project).said

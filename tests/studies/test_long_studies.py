@@ -11,7 +11,9 @@ from flowsieve.flows.columns import FEATURES
 from flowsieve.models.network import build_network
 from flowsieve.studies.audit import claims
 from flowsieve.studies.audit.claims import same_size_mlp
-from tests.helpers import edit_params, run, tracked_runs
+from tests.helpers import NO_BLOCKS, edit_params, run, tracked_runs
+
+pytestmark = pytest.mark.slow
 
 FEW_TREES = {"models.xgboost.n_trees": 5}
 
@@ -42,9 +44,10 @@ def test_the_audit_gives_each_claim_a_verdict(project):
     settings = {"audit.seeds": [42], "audit.token_training_rows": 100, "training.epochs": 1}
     cap_only = {
         "ablation": [{"name": "weight cap", "change": {"weight_cap": 10}}],
-        "models.stb.n_blocks": 1,
     }
-    edit_params(project, FEW_TREES | settings | cap_only | {"models.sieve.training.epochs": 2})
+    edit_params(
+        project, FEW_TREES | NO_BLOCKS | settings | cap_only | {"models.sieve.training.epochs": 2}
+    )
     run("flowsieve", "run", "audit", cwd=project)
     page = (project / "reports/audit.html").read_text()
     assert (

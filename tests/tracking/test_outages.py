@@ -1,6 +1,5 @@
 """A tracking server that fails while a stage trains."""
 
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -10,6 +9,8 @@ import pytest
 import requests
 
 from tests.helpers import run, server, tracked_runs
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def failing_after_the_first_run_starts(url, seconds):
 
 
 def train(project, uri, **env):
-    command = (sys.executable, "src/stage.py", "train", "benign")
+    command = ("python", "src/stage.py", "train", "benign")
     said = run(*command, cwd=project, env={"MLFLOW_TRACKING_URI": uri, **env}).said
     assert (project / "runs/benign/seed-42/test.npz").exists()
     return said

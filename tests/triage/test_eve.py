@@ -12,8 +12,8 @@ START = "2026-09-21T14:13:20"
 
 
 @pytest.fixture
-def quiet(detector, all_flows):
-    flows = all_flows[detector.score(all_flows)["attack_probability"] < 0.05]
+def quiet(scored, all_flows):
+    flows = all_flows[scored["attack_probability"] < 0.05]
     return flows[:12].reset_index(drop=True)
 
 

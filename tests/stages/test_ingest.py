@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from flowsieve import paths
-from flowsieve.datasets import incoming
 from flowsieve.datasets.split import ROLE, Source
 from flowsieve.errors import FlowsieveError
 from flowsieve.params import Data
+from flowsieve.stages import ingest
 
 KDD_ROWS = "".join(f"0,tcp,http,SF,{'1,' * 37}{label},21\n" for label in ("normal", "smurf"))
 
@@ -20,7 +20,7 @@ def run_ingest(params, tmp_path, monkeypatch):
     paths.INCOMING.mkdir(parents=True)
 
     def run(**data):
-        incoming.run(params.model_copy(update={"data": Data(simulated_flows=200, **data)}))
+        ingest.run(params.model_copy(update={"data": Data(simulated_flows=200, **data)}))
         return Source.read(paths.SOURCE_RECORD)
 
     return run
@@ -100,7 +100,7 @@ def test_nsl_kdds_test_file_keeps_its_role(run_ingest):
     assert pd.read_parquet(paths.RAW)[ROLE].tolist() == ["test", "test", "pool", "pool"]
 
 
-def test_linked_folders_are_read_once_and_checkpoints_never(run_ingest, flows, tmp_path):
+def test_linked_folders_are_read_once_and_checkpoints_never(run_ingest, flows, tmp_path, capsys):
     (tmp_path / "disk/.ipynb_checkpoints").mkdir(parents=True)
     (paths.INCOMING / "linked").symlink_to(tmp_path / "disk")
     (tmp_path / "disk/loop").symlink_to(tmp_path / "disk")
@@ -108,6 +108,7 @@ def test_linked_folders_are_read_once_and_checkpoints_never(run_ingest, flows, t
     drop(flows, "linked/.ipynb_checkpoints/flows-checkpoint.csv")
     source = run_ingest()
     assert (source.files, source.rows) == (["linked/flows.csv"], len(flows))
+    assert capsys.readouterr().err.count("linked is a link to a folder") == 1
 
 
 def test_sparks_output_folder_is_read(run_ingest, flows):
