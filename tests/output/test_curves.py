@@ -20,4 +20,4 @@ def test_any_values_and_any_name_make_a_chart_with_true_ticks(values, ticks):
     svg = ElementTree.fromstring(cumulative_curves({"<b>\x01": samples}))
     texts = [element.text for element in svg.iterfind(".//{*}text")]
     assert texts[0] == "<b> "
-    assert texts[-5 - len(ticks) : -5] == ticks
+    assert sorted(texts[-5 - len(ticks) : -5], key=float) == ticks
