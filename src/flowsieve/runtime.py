@@ -37,13 +37,22 @@ class Runner:
             return [output[:0] for output in self._run_piece(np.zeros((1, x.shape[1]), np.float32))]
         if len(x) <= _ROWS_A_CALL:
             return self._run_piece(x)
-        pieces = [x[start : start + _ROWS_A_CALL] for start in range(0, len(x), _ROWS_A_CALL)]
-        each = -(-len(pieces) // _cores())
-        shares = [pieces[start : start + each] for start in range(0, len(pieces), each)]
-        with ThreadPoolExecutor(len(shares)) as pool:
-            done = pool.map(lambda share: [self._run_piece(piece) for piece in share], shares)
-            results = [result for share in done for result in share]
-        return [np.concatenate(output) for output in zip(*results, strict=True)]
+        first = self._run_piece(x[:_ROWS_A_CALL])
+        # Filled in place, as joining the pieces would take twice the memory.
+        outputs = [np.empty((len(x), piece.shape[1]), np.float32) for piece in first]
+
+        def fill(starts: Sequence[int]) -> None:
+            for start in starts:
+                rows = slice(start, start + _ROWS_A_CALL)
+                pieces = self._run_piece(x[rows]) if start else first
+                for output, piece in zip(outputs, pieces, strict=True):
+                    output[rows] = piece
+
+        starts, cores = range(0, len(x), _ROWS_A_CALL), _cores()
+        each = -(-len(starts) // cores)
+        with ThreadPoolExecutor(cores) as pool:
+            list(pool.map(fill, (starts[at : at + each] for at in range(0, len(starts), each))))
+        return outputs
 
     def _run_piece(self, x: Floats) -> list[Floats]:
         return list(self._session.run(self._outputs, {INPUT: np.ascontiguousarray(x)}))

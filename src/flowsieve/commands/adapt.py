@@ -25,6 +25,7 @@ from flowsieve.runtime import attack_probability, decide
 from flowsieve.tracking.runs import start_run
 
 _GROUPS_SHOWN = 30
+_ROWS_A_PIECE = 50_000
 _EPOCHS = 15
 # A small project needs more epochs to get through this many rows.
 _MIN_ROWS_SEEN = 100_000
@@ -51,7 +52,7 @@ def _check_replay(champion: Engine, project: Split) -> None:
 def _screened(flows: Flows, champion: Engine, trust: bool, seed: int) -> tuple[Additions, Rows]:
     """The flows to learn from, and the suspects among the benign ones, under the champion's verdicts."""
     verdicts, is_sure = [], []
-    for piece in flows.pieces:
+    for piece in np.array_split(flows.x, len(flows.x) // _ROWS_A_PIECE + 1):
         probabilities = softmax(champion.logits(piece, champion.exporter), axis=1)
         verdicts.append(decide(probabilities, champion.manifest.threshold))
         is_sure.append(attack_probability(probabilities) > SURE)
@@ -85,7 +86,7 @@ def _screened(flows: Flows, champion: Engine, trust: bool, seed: int) -> tuple[A
         )
     flagged = np.flatnonzero(is_suspect & (verdict > 0))
     flagged = draw(flagged, verdict, MAX_DRAWN, np.random.default_rng(seed))
-    return own, Rows(flows.take(flagged), verdict[flagged])
+    return own, Rows(flows.x[flagged], verdict[flagged])
 
 
 def adapt_champion(

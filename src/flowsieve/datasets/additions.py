@@ -39,23 +39,12 @@ class Additions:
 
 @dataclass(frozen=True)
 class Flows:
-    """All of a user's flows. They stay in the pieces that they were read in, as they may be many."""
+    """All of a user's flows."""
 
-    pieces: list[NDArray[np.float32]]
+    x: NDArray[np.float32]
     y: NDArray[np.int64]
     classes: list[str]
     places: dict[str, pa.Array]
-
-    def take(self, rows: Indices) -> NDArray[np.float32]:
-        """The features of these sorted rows."""
-        starts = np.cumsum([0, *map(len, self.pieces)])
-        within = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-        return np.concatenate(
-            [
-                piece[own - start]
-                for piece, own, start in zip(self.pieces, within, starts, strict=False)
-            ]
-        )
 
     def drawn(self, rows: Indices, seed: int) -> Additions:
         """At most MAX_DRAWN of these rows. The largest classes give way, so rare ones stay whole."""
@@ -68,7 +57,7 @@ class Flows:
                 f"{len(kept)} flows are too few to adapt on and to judge the result; "
                 f"it takes {MIN_FLOWS}."
             )
-        return Additions(Rows(self.take(kept), self.y[kept]), self.classes)
+        return Additions(Rows(self.x[kept], self.y[kept]), self.classes)
 
 
 def read_flows(
@@ -78,7 +67,8 @@ def read_flows(
     all_benign: bool,
 ) -> Flows:
     at = {label_key(name): position for position, name in enumerate(classes)}
-    classes, pieces, total = list(classes), [], 0
+    # One growing buffer, which the system gets back whole. Many small arrays would stay with us.
+    classes, features, labels, total = list(classes), bytearray(), [], 0
     places: dict[str, list[pa.Array]] = {role: [] for role in PLACES}
 
     def position(label: str | None) -> int:
@@ -107,11 +97,12 @@ def read_flows(
             )
             is_kept = (y >= 0) & ~is_negative
             x = convert(batch.features, table.exporter, exporter, batch.identifiers.get("protocol"))
-            pieces.append(Rows(x, y)[is_kept])
+            features += x[is_kept].astype(np.float32).tobytes()
+            labels.append(y[is_kept])
             for role, columns in places.items():
                 column = batch.identifiers.get(role, pa.nulls(len(batch)))
                 columns.append(column.filter(is_kept).cast(pa.string()))
-            total += len(pieces[-1])
+            total += len(labels[-1])
             if total > MAX_FLOWS or len(classes) > MAX_CLASSES:
                 raise FlowsieveError(
                     f"{table.name}: is past the limit of {MAX_FLOWS:,} flows "
@@ -125,11 +116,11 @@ def read_flows(
             )
         for reason, count in (+table.set_aside).items():
             console.say(f"{table.name}: set aside {count:,} ({reason}).")
-    if not pieces:
+    if not total:
         raise NoFlows("no flows to adapt on.")
     return Flows(
-        [piece.x for piece in pieces],
-        np.concatenate([piece.y for piece in pieces]),
+        np.frombuffer(features, np.float32).reshape(total, -1),
+        np.concatenate(labels),
         classes,
         {role: pa.concat_arrays(columns) for role, columns in places.items()},
     )

@@ -6,10 +6,12 @@ attack is familiar, although its overall distribution is nothing like the traini
 """
 
 import math
+import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin
 
 from flowsieve.flows.fingerprints import fingerprints
@@ -53,7 +55,9 @@ def add_distances(
     for members in (z[y == label] for label in np.unique(y)):
         distinct = len(np.unique(fingerprints(members)))
         count = min(max(math.isqrt(len(members)) // 2, 1), distinct, _MAX_CLUSTERS_A_CLASS)
-        centres.append(KMeans(count, n_init=1, random_state=seed).fit(members).cluster_centers_)
+        # Nearly equal flows may fill fewer clusters, and the empty ones are dropped below.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            centres.append(KMeans(count, n_init=1, random_state=seed).fit(members).cluster_centers_)
     centre = np.unique(np.round(np.concatenate(centres) / _GRID) * _GRID, axis=0)
     used, nearest = np.unique(pairwise_distances_argmin(z, centre), return_inverse=True)
     centre = centre[used]

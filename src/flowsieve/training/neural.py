@@ -2,6 +2,8 @@
 
 import gc
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.special import softmax
@@ -27,25 +29,18 @@ def _epochs(
     spec: NetworkSpec,
     train: Rows,
     weights: np.ndarray,
-    encoding: Encoding,
     augment: Callable[[Rows], Rows] | None,
     rng: np.random.Generator,
 ) -> Callable[[], Examples]:
-    """A function that gives each epoch's examples."""
+    """A function that gives each epoch's examples, not yet encoded."""
     one_hot = np.eye(len(weights), dtype=np.float32)
     loss_weights = (np.ones_like(weights) if spec.resample else weights).astype(np.float32)
     chances = weights[train.y] / weights[train.y].sum()
 
-    def encode(rows: Rows) -> Examples:
-        return Examples(encoding.apply(rows.x), one_hot[rows.y], loss_weights[rows.y])
-
-    if not spec.resample and augment is None:
-        always = encode(train)
-        return lambda: always
-
     def fresh() -> Examples:
         rows = train[rng.choice(len(train), len(train), p=chances)] if spec.resample else train
-        return encode(augment(rows) if augment else rows)
+        rows = augment(rows) if augment else rows
+        return Examples(rows.x, one_hot[rows.y], loss_weights[rows.y])
 
     return fresh
 
@@ -87,13 +82,18 @@ def train_network(
             "val_selection_f1": measured["macro_f1"],
         }
 
-    examples = _epochs(spec, train, weights, encoding, augment, rng)
+    raw = _epochs(spec, train, weights, augment, rng)
     if start:
-        examples = with_rehearsal(examples, network, encoding, train, len(start.weights[-1]), rng)
+        raw = with_rehearsal(raw, network, encoding, train, len(start.weights[-1]), rng)
+
+    def examples() -> Examples:
+        epoch = raw()
+        return replace(epoch, x=encoding.apply(epoch.x))
+
     history = fit_network(
         network,
         spec.training or Training(),
-        examples,
+        examples if start or spec.resample or augment else cache(examples),
         encoding.apply(split.validation.x),
         judge,
         on_epoch,
@@ -141,7 +141,7 @@ def with_rehearsal(
         targets = np.zeros((count, own.targets.shape[1]), np.float32)
         targets[:, :n_old_classes] = softmax(teacher(blends)[:, :n_old_classes], axis=1)
         return Examples(
-            np.concatenate([own.x, encoding.apply(blends)]),
+            np.concatenate([own.x, blends]),
             np.concatenate([own.targets, targets]),
             np.concatenate([own.weights, np.ones(count, np.float32)]),
         )
