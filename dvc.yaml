@@ -111,10 +111,5 @@ stages:
       src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]
 
 plots:
-  - validation accuracy:
-      x: epoch
-      y:
-        reports/plots/stb.csv: val_accuracy
-        reports/plots/sto.csv: val_accuracy
-        reports/plots/sto-tuned.csv: val_accuracy
+  - reports/plots: {x: epoch, y: val_accuracy}
   - reports/figures
