@@ -4,6 +4,7 @@ import pytest
 
 from flowsieve.datasets import additions
 from flowsieve.datasets.baseline import suspect_groups
+from flowsieve.readers.reader import Reader
 
 
 def groups(alarms, ports, n_flows=20_000, sure=True):
@@ -48,3 +49,10 @@ def test_drawing_thins_the_largest_classes_and_keeps_rows_with_their_labels(
     assert np.bincount(rows.y).tolist() == counts
     assert rows.x[:, 1].tolist() == rows.y.tolist()
     assert len(set(rows.x[:, 0])) == sum(counts)
+
+
+def test_flows_that_adapting_sets_aside_are_counted_even_when_quiet(flows, monkeypatch, capsys):
+    monkeypatch.setenv("FLOWSIEVE_QUIET", "1")
+    flows.loc[:2, "Flow Duration"] = -1
+    additions.read_flows([Reader().frame(flows)], ["BENIGN"], None, all_benign=False)
+    assert "set aside 3 (negative duration)" in capsys.readouterr().err

@@ -115,7 +115,7 @@ def read_flows(
                 f"{table.name}: has no labels. If all its flows are harmless, pass --benign."
             )
         for reason, count in (+table.set_aside).items():
-            console.say(f"{table.name}: set aside {count:,} ({reason}).")
+            console.say(f"{table.name}: set aside {count:,} ({reason}).", always=True)
     if not total:
         raise NoFlows("no flows to adapt on.")
     return Flows(

@@ -11,7 +11,7 @@ from flowsieve.params import Params
 def run(params: Params) -> None:
     pool = Pool(paths.RAW, Source.read(paths.SOURCE_RECORD), params.sample)
     for reason, count in pool.left_out.items():
-        console.say(f"Left out: {count:,} ({reason}).")
+        console.say(f"Left out: {count:,} ({reason}).", always=True)
     if len(pool.rows) < params.sample.large_size:
         console.say(
             f"{len(pool.rows):,} flows are too few for samples of {params.sample.size:,} and "
