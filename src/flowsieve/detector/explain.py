@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.readers.table import Batch
+from flowsieve.runtime import Floats
 
-Floats = NDArray[np.float32]
 _FEATURES_SHOWN = 3
 _ALARMS_A_PIECE = 128
 

@@ -20,7 +20,7 @@ from flowsieve.flows.columns import column_key
 from flowsieve.flows.schemas import Schema
 from flowsieve.models.graph import Graph
 from flowsieve.models.specs import NetworkSpec
-from flowsieve.runtime import INPUT, Runner
+from flowsieve.runtime import INPUT, Floats, Runner
 
 MAX_CATEGORIES = 32
 FULL_BYTE = 255
@@ -31,7 +31,7 @@ _FARTHEST_DEVIATION = 1e6
 _FOREST_TREES = 16
 _MAX_ROWS_FOR_TREES = 200_000
 
-Floats = NDArray[np.float32]
+
 Indices = NDArray[np.int64]
 
 

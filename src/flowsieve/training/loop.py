@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.models.backend import keras, tf
 from flowsieve.models.specs import Training
+from flowsieve.runtime import Floats
 from flowsieve.training.outcome import OnEpoch
 
-Floats = NDArray[np.float32]
 _ROWS_A_PREDICTION = 256
 # About what a core's cache holds of one layer's output.
 _VALUES_A_PIECE = 640_000

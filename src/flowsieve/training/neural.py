@@ -16,9 +16,9 @@ from flowsieve.models.encodings import Encoding, fit_encoding
 from flowsieve.models.network import ENCODINGS, build_network
 from flowsieve.models.specs import NetworkSpec, Training
 from flowsieve.models.to_onnx import check_export, export
-from flowsieve.runtime import Runner
+from flowsieve.runtime import Floats, Runner
 from flowsieve.training.augment import augmenter
-from flowsieve.training.loop import Examples, Floats, fit_network
+from flowsieve.training.loop import Examples, fit_network
 from flowsieve.training.outcome import Fitted, OnEpoch, State, class_weights
 
 # Of each epoch's examples.

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flowsieve.datasets.split import Split
 from flowsieve.models.encodings import fill_gaps, training_medians, visible_columns
 from flowsieve.models.specs import TreeSpec
+from flowsieve.runtime import Floats
 from flowsieve.training.outcome import Fitted, class_weights
-
-Floats = NDArray[np.float32]
 
 
 def build_trees(spec: TreeSpec, seed: int) -> Any:
