@@ -39,6 +39,7 @@ split:
 
 training:
   epochs: 50
+  min_steps: 281            # an epoch of the study; 0 is one pass, and much faster on few flows
   batch_size: 256
   learning_rate: 0.001
   schedule: plateau

@@ -27,6 +27,12 @@ class Training(Settings):
     plateau_patience: int = Field(5, ge=1)
     plateau_factor: float = Field(0.5, gt=0, lt=1)
     min_learning_rate: float = Field(1e-5, ge=0, le=1)
+    # Patience is counted in epochs, so a small sample needs several passes in each.
+    min_steps: int = Field(0, ge=0, le=100_000, exclude_if=lambda steps: steps == 0)
+
+    def rows_an_epoch(self, n_rows: int, simulated: bool) -> int:
+        """Simulated flows only show the pipeline at work, and always get one pass."""
+        return n_rows if simulated else max(n_rows, self.min_steps * self.batch_size)
 
 
 class _Spec(Settings):

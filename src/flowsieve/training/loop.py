@@ -36,9 +36,15 @@ def _optimizer(training: Training, steps: int) -> Any:
 
 
 def run_epoch(
-    step: Callable[..., Any], examples: Examples, batch_size: int, rng: np.random.Generator
+    step: Callable[..., Any],
+    examples: Examples,
+    batch_size: int,
+    rng: np.random.Generator,
+    n_rows: int | None = None,
 ) -> dict[str, float]:
-    order = rng.permutation(len(examples.x))
+    """One shuffled pass over the examples, or as many as it takes to see `n_rows`."""
+    n_passes = math.ceil((n_rows or 1) / len(examples.x))
+    order = np.concatenate([rng.permutation(len(examples.x)) for _ in range(n_passes)])[:n_rows]
     batches = (order[start : start + batch_size] for start in range(0, len(order), batch_size))
     arrays = (examples.x, examples.targets, examples.weights)
     loss, right, norms = np.array(
@@ -60,6 +66,7 @@ def fit_network(
     judge: Callable[[Floats], dict[str, float]],
     on_epoch: OnEpoch,
     rng: np.random.Generator,
+    simulated: bool = False,
 ) -> list[dict[str, float]]:
     """Fit in place and return one record an epoch.
 
@@ -68,7 +75,8 @@ def fit_network(
     """
     # In a list, so that the first epoch's rows are freed when it ends.
     first = [examples()]
-    steps = training.epochs * math.ceil(len(first[0].x) / training.batch_size)
+    n_rows = training.rows_an_epoch(len(first[0].x), simulated)
+    steps = training.epochs * math.ceil(n_rows / training.batch_size)
     network.optimizer = optimizer = _optimizer(training, steps)
     step = training_step(network, optimizer)
     predict = tf.function(network, autograph=False).get_concrete_function(
@@ -98,7 +106,9 @@ def fit_network(
     history = []
     for epoch in range(training.epochs):
         record = {"epoch": epoch + 1, "learning_rate": float(optimizer.learning_rate)}
-        record |= run_epoch(step, examples() if epoch else first.pop(), training.batch_size, rng)
+        record |= run_epoch(
+            step, examples() if epoch else first.pop(), training.batch_size, rng, n_rows
+        )
         if not math.isfinite(record["gradient_norm"]):
             raise FlowsieveError(
                 f"training diverged in epoch {epoch + 1}. Lower the learning rate."

@@ -98,6 +98,7 @@ def train_network(
         judge,
         on_epoch,
         rng,
+        about.source.simulated,
     )
     # Reported scores come from the exported graph, which is what people deploy.
     onnx = export(encoding, network, spec.int8)
