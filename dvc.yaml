@@ -104,11 +104,17 @@ stages:
   report:
     cmd: python src/stage.py report
     params: [seeds, compare, ablation, registry.false_alarm_budget]
-    outs: [reports/report.html, reports/figures]
+    outs: [reports/report.html, reports/figures, reports/paper/report]
     deps: [runs, reports/registered.json, src/flowsieve/stages/report.py, src/flowsieve/studies,
       src/flowsieve/output, src/flowsieve/tracking/charts.py, src/flowsieve/params.py, src/flowsieve/runtime.py,
       src/flowsieve/datasets/split.py, src/flowsieve/datasets/partition.py,
       src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]
+
+  track:
+    cmd: python src/stage.py track
+    outs:
+      - reports/tracked.json: {cache: false}  # like registered.json, it belongs to one MLflow
+    deps: [runs, reports/report.html, src/flowsieve/stages/track.py]
 
 plots:
   - reports/plots: {x: epoch, y: val_accuracy}

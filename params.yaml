@@ -132,6 +132,21 @@ models:                     # no YAML anchors here: `dvc exp run -S` loses chang
       benign_blends: 0.1
       portable: false
       training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
+  duo:                      # sieve and XGBoost in one graph
+    kind: average
+    tilt: 0.1
+    members:
+      - encoding: forest_bins
+        bins: 5
+        common_values: 12
+        head: [80, 64]
+        dropout: 0.1
+        l1: 0.00003
+        class_weights: sqrt
+        resample: true
+        benign_blends: 0.1
+        training: {epochs: 40, learning_rate: 0.008, weight_decay: 0.01, schedule: cosine}
+      - {kind: xgboost, n_trees: 200, max_depth: 6}
   benign: {kind: benign}
 
 ablation:                   # cumulative steps between stb and sto
@@ -159,8 +174,9 @@ leaderboard:
 audit:
   parts: [claims, shortcuts, splits]
   seeds: [42, 1, 2]
+  tokens: [uncapped standard, group]  # docs/params.md has four more, of most of an hour each
   token_seeds: [42]
-  token_training_rows: 3600
+  token_training_rows: null
   tree: xgboost
 
 transfer:

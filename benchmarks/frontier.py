@@ -52,7 +52,7 @@ def experiments(bench, split):
 
 
 def scorer(bench, name, outcome, flows):
-    if outcome.onnx is None:
+    if outcome.record.spec.kind != "network":
         trees = bench.fitted(build_trees(outcome.record.spec, outcome.record.about.seed))
         return partial(trees.predict_proba, flows.to_numpy())
     return partial(Detector.load(bench.scratch_detector(name, outcome)).score, flows)

@@ -40,6 +40,7 @@ hypothesis.settings.load_profile("seeded")
 
 SMALL = {
     "training.epochs": 2,
+    "training.min_steps": 0,
     "models.ftt.n_blocks": 1,
     "models.stb.n_blocks": 1,
     "models.stb.feed_forward": [32],

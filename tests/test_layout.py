@@ -30,9 +30,10 @@ def graph():
     return grimp.build_graph("flowsieve", cache_dir=None)
 
 
-@pytest.mark.parametrize("stage", STAGES)
+# `track` only copies results to MLflow.
+@pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "track"])
 def test_a_stage_lists_all_code_that_can_change_its_result_and_no_other(stage, graph):
-    shown = ("tracking.store",) if stage == "report" else ("tracking", "output")
+    shown = () if stage == "report" else ("tracking", "output", "studies.parents")
     used, waiting = set(), [f"stages.{stage}"]
     while waiting:
         module = waiting.pop()

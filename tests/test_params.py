@@ -28,7 +28,7 @@ from tests.helpers import REPOSITORY, edit_params
         ({"models.hybrid.on_network.encoding": "bins"}, "on_network.encoding: .*not 'bins'"),
         ({"ablation": [{"name": "x", "change": {"block": "mixer"}}]}, "ablation.block: .*'mixer'"),
         ({"models.sto.activation": "step"}, "models.sto.activation: .*'gelu'"),
-        ({"registry.candidates": ["xgboost"]}, "xgboost is no network"),
+        ({"registry.candidates": ["xgboost"]}, "xgboost is not in compare"),
         ({"ablation": [{"name": "x", "change": {"colour": 1}}]}, "ablation: colour: unknown key"),
     ],
 )

@@ -301,17 +301,26 @@ def download(
     console.say(f"Saved {path}. Next: uv run dvc repro")
 
 
-@_command(TRAIN, "flowsieve run train --model stb")
+@_command(TRAIN, "flowsieve run train --model stb --epochs 5 --set models.stb.dropout=0.2")
 def run(
     entry_point: EntryPoint,
     model: Annotated[str, Option(help="For `train`.")] = "sto",
+    epochs: Annotated[int | None, Option(help="Override every network's epochs.")] = None,
+    seeds: Annotated[
+        str | None, Option(metavar="42,1,2", help="Override the seeds; 1 is seed 1 alone.")
+    ] = None,
+    trials: Annotated[int | None, Option(help="Override the number of trials.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Override any keys of params.yaml."),
+    ] = None,
     quiet: Quiet = False,
 ) -> None:
     """Run an entry point of MLproject, with the data that it needs."""
     from flowsieve.commands.entry_points import run_entry_point
     from flowsieve.commands.project import enter_project
 
-    run_entry_point(enter_project(), entry_point, model)
+    run_entry_point(enter_project(), entry_point, model, epochs, seeds, trials, settings or [])
 
 
 @_command(TRAIN, "FLOWSIEVE_SEARCH_STORAGE=postgresql://me@db/optuna flowsieve worker")

@@ -1,7 +1,7 @@
 """params.yaml as frozen, strict models."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 from ruamel.yaml import YAML
@@ -9,7 +9,16 @@ from ruamel.yaml.error import YAMLError
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.schemas import Hints
-from flowsieve.models.specs import NetworkSpec, Settings, Spec, Training, TreeSpec, changed
+from flowsieve.models.specs import (
+    AverageSpec,
+    BenignSpec,
+    NetworkSpec,
+    Settings,
+    Spec,
+    Training,
+    TreeSpec,
+    changed,
+)
 
 PARAMS_FILE = Path("params.yaml")
 TUNED = "sto-tuned"
@@ -101,6 +110,19 @@ class Registry(Settings):
 class Leaderboard(Settings):
     models: Names = ["sto"]
     tree_trials: int = Field(10, ge=1, le=1000)
+    # Calibrate as `register` does, which takes three more trainings of each model.
+    cross_fit: bool = False
+
+
+# FTT against STB with these weights and this encoding, or other tokens against STB.
+TokenTest = Literal[
+    "uncapped standard",
+    "capped standard",
+    "uncapped signed_log",
+    "capped signed_log",
+    "feature_own",
+    "group",
+]
 
 
 class Audit(Settings):
@@ -108,9 +130,10 @@ class Audit(Settings):
         ["claims", "shortcuts", "splits"], min_length=1
     )
     seeds: Seeds = [42, 1, 2]
-    # The cells with many tokens are slow, so they may use fewer seeds and training rows.
+    # The cells with many tokens are slow, so they may be fewer, with fewer seeds and rows.
+    tokens: Annotated[list[TokenTest], AfterValidator(_distinct)] = list(get_args(TokenTest))
     token_seeds: Seeds = [42]
-    token_training_rows: int = Field(3600, ge=100)
+    token_training_rows: Annotated[int, Field(ge=100)] | None = 3600
     tree: Name = "xgboost"
 
 
@@ -147,10 +170,10 @@ class Params(Settings):
         for name in self.registry.candidates:
             if name == TUNED and not self.plans("search"):
                 raise ValueError(f"registry.candidates: {TUNED} needs sto in compare")
-            if name not in (*networks, TUNED):
-                raise ValueError(
-                    f"registry.candidates: {name} is no network in compare, nor {TUNED}"
-                )
+            if name not in (*self.compare, TUNED):
+                raise ValueError(f"registry.candidates: {name} is not in compare, nor {TUNED}")
+            if isinstance(self.models.get(name), BenignSpec):
+                raise ValueError(f"registry.candidates: {name} never raises an alarm")
         try:
             if self.plans("ablation"):
                 self.ablation_steps()
@@ -207,6 +230,8 @@ def _describe(error: ValidationError) -> str:
 def _check_layers(place: str, spec: Spec | None) -> None:
     if isinstance(spec, TreeSpec):
         _check_layers(f"{place}.on_network", spec.on_network)
+    for at, member in enumerate(spec.members) if isinstance(spec, AverageSpec) else ():
+        _check_layers(f"{place}.members.{at}", member)
     for key, known in _SURELY_KNOWN.items() if isinstance(spec, NetworkSpec) else ():
         if (name := getattr(spec, key)) not in known:
             from flowsieve.models.network import BLOCKS, ENCODINGS, TOKENIZERS

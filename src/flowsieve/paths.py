@@ -17,6 +17,9 @@ FOLDS = RUNS / "_folds"
 PLAN = RUNS / "_plan"
 REPORTS = Path("reports")
 REGISTERED = REPORTS / "registered.json"
+TRACKED = REPORTS / "tracked.json"
+# Each page's tables and figures as files of their own.
+PAPER = REPORTS / "paper"
 # Finished runs of the studies that are no DVC stage, kept so that they resume.
 STUDIES = Path("studies")
 # The last adapted detector, so that its training is not lost if the registry is away.

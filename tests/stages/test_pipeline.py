@@ -4,9 +4,12 @@ import json
 import re
 import shutil
 
+import mlflow.pyfunc
 import nbclient
 import nbformat
+import pandas as pd
 import pytest
+from mlflow import MlflowClient
 
 from flowsieve.experiments.trials import Trials
 from flowsieve.params import Search
@@ -37,6 +40,27 @@ def children(runs, parent):
     return [one for one in runs if one.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
 
 
+def to_compare(project):
+    runs = tracked_runs(project)
+    return sorted(
+        one.data.params["model"] for one in runs if one.data.tags.get("compare") == "true"
+    )
+
+
+def contents(project):
+    """What a person who compares the runs sees of each."""
+    return sorted(
+        (
+            one.data.params.get("model", one.info.run_name),
+            "mlflow.parentRunId" in one.data.tags,
+            one.data.metrics.get("val_log_loss", 0),
+            sorted(given.dataset.digest for given in one.inputs.dataset_inputs),
+            sorted(path.name for path in artifacts(one).glob("*")),
+        )
+        for one in tracked_runs(project)
+    )
+
+
 def changed_stages(project):
     return set(json.loads(run("dvc", "status", "--json", cwd=project).stdout))
 
@@ -45,7 +69,9 @@ def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
     folder, said = finished
     assert re.search(r"always benign.*\nsieve.*\nftt.*\nstb.*\nsto ", said)
     assert "reports/report.html" in said
-    assert "mlflow ui" in said
+    address = "http://127.0.0.1:5000/#/experiments/1/runs?workflowType=machine_learning"
+    assert f"mlflow ui`, and open {address}&searchFilter=tags.compare%3D%27true%27" in said
+    assert to_compare(folder) == ["ftt", "sieve", "stb", "sto"]
     assert not re.search(NOISE, said)
     page = (folder / "reports/report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 7
@@ -98,6 +124,96 @@ def test_every_run_is_logged_whole(finished):
     )
     # Trained twice, in two processes.
     assert trials[0].data.metrics["val_log_loss"] == named["sto"].data.metrics["val_log_loss"]
+
+
+def test_a_run_names_its_model_and_each_part_of_its_data(finished):
+    def inputs(one):
+        return {given.tags[0].value: given.dataset for given in one.inputs.dataset_inputs}
+
+    runs, named = tracked_runs(finished[0]), by_name(finished[0])
+    models = {one.data.params["model"] for one in runs if "seconds" in one.data.metrics}
+    assert {"ftt", "sto", "sto-resized", "sto-trial", "sto-tuned", "2 + batch norm"} <= models
+    sto, trial = inputs(named["sto"]), inputs(children(runs, named["search"])[0])
+    assert (set(sto), set(trial)) == ({"train", "validation", "test"}, {"train", "validation"})
+    assert len({dataset.digest for dataset in sto.values()}) == 3
+    assert trial["train"] == sto["train"]
+    assert (sto["test"].name, json.loads(sto["test"].source)) == ("flows.csv", {"uri": "flows.csv"})
+
+
+def test_the_parent_runs_hold_their_result(finished):
+    runs, named = tracked_runs(finished[0]), by_name(finished[0])
+    table = pd.read_csv(artifacts(named["ablation"]) / "ablation.csv")
+    steps = children(runs, named["ablation"])
+    assert table["macro-F1"].tolist() == pytest.approx(
+        [s.data.metrics["test_macro_f1"] for s in steps]
+    )
+    assert (artifacts(named["ablation"]) / "ablation.png").exists()
+
+    folder, tuned = artifacts(named["search"]), named["sto-tuned"].data.params
+    best = json.loads((folder / "best_params.json").read_text())
+    assert best == {name: float(tuned[name]) for name in ("weight_cap", "dropout")}
+    assert pd.read_csv(folder / "trials.csv")["state"].tolist().count("best") == 1
+    assert {path.stem for path in folder.glob("*.png")} == {"history", "contour", "importance"}
+
+
+def test_a_version_links_to_the_run_that_trained_it_and_carries_a_card(finished):
+    client = MlflowClient(f"sqlite:///{finished[0]}/mlflow.db")
+    version = client.get_model_version_by_alias("flowsieve", "champion")
+    assert version.run_id == by_name(finished[0])[version.tags["model"]].info.run_id
+    threshold = f"{float(version.tags['threshold']):.3g}"
+    assert all(
+        text in version.description for text in ("flows.csv", threshold, "| DDoS |", "Limits")
+    )
+
+
+def test_each_table_and_figure_of_the_report_is_a_file_too(finished):
+    page, folder = (
+        (finished[0] / "reports/report.html").read_text(),
+        finished[0] / "reports/paper/report",
+    )
+    counts = [len(list(folder.glob(f"*.{kind}"))) for kind in ("csv", "tex", "pdf")]
+    assert counts == [page.count("<table>")] * 2 + [7]
+
+
+def test_trees_are_registered_and_served_like_a_network(project, flows, tmp_path):
+    edit_params(
+        project,
+        {"compare": ["xgboost"], "registry.candidates": ["xgboost"], "models.xgboost.n_trees": 20},
+    )
+    assert "version 2" in run("dvc", "repro", cwd=project).said
+    assert to_compare(project) == ["xgboost"]
+    run("flowsieve", "promote", 2, cwd=project)
+    run("flowsieve", "export", tmp_path / "trees", cwd=project)
+    verdicts = mlflow.pyfunc.load_model(str(tmp_path / "trees")).predict(flows)["verdict"]
+    assert (verdicts == flows["Label"]).mean() > 0.85
+    said = run("flowsieve", "adapt", "data/incoming/flows.csv", cwd=project, check=False).said
+    assert "only a network can be fine-tuned" in said
+
+
+def test_overrides_leave_the_project_as_it_is(project):
+    before, n_runs = (project / "reports/report.html").read_bytes(), len(tracked_runs(project))
+    steps = "ablation=[{name: cap, change: {weight_cap: 10}}], models.stb.n_blocks=0 models.sto.n_blocks=0"
+    overrides = ("-P", "epochs=1", "-P", "seeds=1", "-P", f"set={steps}")
+    run("mlflow", "run", ".", "-e", "ablation", *overrides, "--env-manager", "local", cwd=project)
+    new = tracked_runs(project)[n_runs:]
+    assert {(one.info.experiment_id, one.info.status) for one in new} == {("1", "FINISHED")}
+    assert [
+        [one.data.params[name] for name in ("model", "epochs", "seed")]
+        for one in children(new, by_name(project)["ablation"])
+    ] == [[step, "1", "1"] for step in ("1 STB", "2 + cap", "3 STO")]
+    assert run("git", "status", "--porcelain", cwd=project).stdout == ""
+    assert changed_stages(project) == set()
+    assert (project / "reports/report.html").read_bytes() == before
+
+
+def test_overrides_train_only_what_they_change_and_deploy_nothing(project):
+    settings = "registry.false_alarm_budget=0.0101"
+    said = run("flowsieve", "run", "main", "--set", settings, cwd=project).said
+    assert "version 2 (no alias): a run with overrides" in said
+    assert not re.search("Running stage '(train|ablation|cross_fit)", said)
+    client = MlflowClient(f"sqlite:///{project}/mlflow.db")
+    first, second = (client.get_model_version("flowsieve", number) for number in (1, 2))
+    assert first.source != second.source
 
 
 def test_a_change_reruns_only_what_depends_on_it(project):
@@ -161,6 +277,9 @@ def test_push_clone_pull_and_repro_keep_the_data(tracks_input, project, tmp_path
         project / "data/raw/flows.parquet"
     ).read_bytes()
     assert "champion" in run("flowsieve", "models", cwd=clone).stdout
+    assert contents(clone) == contents(project)
+    assert to_compare(clone) == to_compare(project)
+    assert run("git", "status", "--porcelain", cwd=clone).stdout == ""
 
 
 def test_a_queued_experiment_keeps_the_data_and_logs_to_the_project(project):
@@ -183,6 +302,7 @@ def test_mlflow_run_prepares_its_data_and_says_that_it_is_simulated(new_project)
     steps = children(runs, by_name(new_project)["ablation"])
     assert [step.info.run_name[0] for step in steps] == list("123")
     assert {one.data.tags["simulated"] for one in runs} == {"true"}
+    assert MlflowClient(f"sqlite:///{new_project}/mlflow.db").search_runs(["0"]) == []
     assert "simulated" in result.said
     # Its stages start cold, so they also show what libraries print as they load.
     assert not re.search(NOISE, re.sub(".* mlflow.projects.*", "", result.said))
@@ -246,13 +366,11 @@ def test_the_tracking_uri_is_honoured_and_a_dead_server_is_named(project, tmp_pa
 
 
 def test_restore_brings_back_the_runs_and_the_champion(project):
-    def figures():
-        return sorted(one.data.metrics.get("val_log_loss", 0) for one in tracked_runs(project))
-
-    before = figures()
+    before = contents(project)
     (project / "mlflow.db").unlink()
     assert "version 1 (champion)" in run("flowsieve", "restore", cwd=project).said
-    assert figures() == before
+    assert contents(project) == before
+    assert "Logged" not in run("flowsieve", "restore", cwd=project).said
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in REPOSITORY.glob("notebooks/*.ipynb")))

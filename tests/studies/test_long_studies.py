@@ -3,12 +3,14 @@
 import math
 import re
 
+import pandas as pd
 import pytest
 
 from flowsieve.datasets.simulate import simulate
 from flowsieve.evaluation.intervals import Estimate
 from flowsieve.flows.columns import FEATURES
 from flowsieve.models.network import build_network
+from flowsieve.models.specs import changed
 from flowsieve.studies.audit import claims
 from flowsieve.studies.audit.claims import same_size_mlp
 from tests.helpers import NO_BLOCKS, edit_params, run, tracked_runs
@@ -23,11 +25,15 @@ def test_the_leaderboard_pairs_seeds_and_resumes(project):
         "seeds": [42, 1],
         "leaderboard.models": ["mlp", "xgboost", "benign"],
         "leaderboard.tree_trials": 2,
+        "leaderboard.cross_fit": True,
     }
     edit_params(project, FEW_TREES | settings | {"models.mlp.training.epochs": 3})
     first = run("flowsieve", "run", "leaderboard", cwd=project).said
     assert re.search(r"\nbenign .* ± .* -0\.\d+ ± ", first)
     page = (project / "reports/leaderboard.html").read_text()
+    ranking = pd.read_csv(project / "reports/paper/leaderboard/ranking.csv")
+    assert set(ranking["seeds"]) == {"42 1"}
+    assert (ranking["macro-F1, low"] <= ranking["macro-F1"]).all()
     trials = [
         one for one in tracked_runs(project) if one.info.run_name.startswith("xgboost, trial")
     ]
@@ -40,8 +46,9 @@ def test_the_leaderboard_pairs_seeds_and_resumes(project):
     assert (project / "reports/leaderboard.html").read_text() == page
 
 
-def test_the_audit_gives_each_claim_a_verdict(project):
+def test_the_audit_passes_no_verdict_on_undertrained_models(project):
     settings = {"audit.seeds": [42], "audit.token_training_rows": 100, "training.epochs": 1}
+    settings["audit.tokens"] = ["uncapped standard", "capped signed_log", "feature_own", "group"]
     cap_only = {
         "ablation": [{"name": "weight cap", "change": {"weight_cap": 10}}],
     }
@@ -50,9 +57,8 @@ def test_the_audit_gives_each_claim_a_verdict(project):
     )
     run("flowsieve", "run", "audit", cwd=project)
     page = (project / "reports/audit.html").read_text()
-    assert (
-        len(re.findall(">(holds|smaller|does not hold|too few rows or seeds to tell)<", page)) == 16
-    )
+    verdicts = pd.read_csv(project / "reports/paper/audit/claims.csv")["verdict"]
+    assert verdicts.tolist() == [claims.UNDERTRAINED] * 14
     assert page.count(">at chance<") == 3
     assert all(text in page for text in ("†", "xgboost, time split", "sieve without the windows"))
 
@@ -80,6 +86,25 @@ def test_transfer_fills_the_matrix(project):
 )  # fmt: skip
 def test_verdicts_on_a_claimed_gain_of_five(low, high, verdict):
     assert claims.on_gain(Estimate(2, low, high), 5) == verdict
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "is_undertrained"),
+    [
+        (14_398, {}, False),
+        (72_000, {"min_steps": 0}, False),
+        (14_398, {"min_steps": 0}, True),
+        (14_398, {"epochs": 5}, True),
+        (14_398, {"min_steps": 0, "epochs": 500}, True),
+        (14_398, {"min_steps": 0, "epochs": 250, "stop_patience": 50}, False),
+    ],
+)
+def test_a_model_needs_the_studys_steps_and_patience(
+    rows, changes, is_undertrained, params, outcome
+):
+    spec = changed(params.network("sto"), training=changed(params.training, **changes))
+    record = outcome.record.model_copy(update={"spec": spec, "sizes": {"train": rows}})
+    assert claims.is_undertrained(record) == is_undertrained
 
 
 def test_the_mlp_that_stands_in_for_sto_has_its_size(params):

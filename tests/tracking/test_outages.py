@@ -1,4 +1,4 @@
-"""A tracking server that fails while a stage trains."""
+"""A real tracking server, also one that fails while a stage trains."""
 
 import threading
 import time
@@ -71,3 +71,15 @@ def test_the_result_is_kept_when_the_server_never_comes_back(mlflow_server, proj
     with failing_after_the_first_run_starts(mlflow_server, float("inf")) as uri:
         said = train(project, uri, MLFLOW_HTTP_REQUEST_MAX_RETRIES="1")
     assert said.count("the work goes on unlogged") == 1
+
+
+def test_an_entry_point_leaves_nothing_in_a_servers_default_experiment(mlflow_server, project):
+    command = ("mlflow", "run", ".", "-e", "train", "-P", "model=benign", "-P", "seeds=42")
+    said = run(
+        *command, "--env-manager", "local", cwd=project, env={"MLFLOW_TRACKING_URI": mlflow_server}
+    ).said
+    runs = tracked_runs(mlflow_server)
+    assert "0" not in {one.info.experiment_id for one in runs}
+    assert (runs[-1].info.status, runs[-1].data.params["model"]) == ("FINISHED", "benign")
+    assert runs[-1].data.tags["mlflow.project.entryPoint"] == "train"
+    assert f"open {mlflow_server}/#/experiments/{runs[-1].info.experiment_id}/runs" in said

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_softmax, softmax
 from sklearn.utils.class_weight import compute_class_weight
 
 from flowsieve import Detector
@@ -11,13 +12,15 @@ from flowsieve.datasets.split import Rows
 from flowsieve.evaluation.metrics import figures
 from flowsieve.flows.columns import AT
 from flowsieve.flows.schemas import Hints
-from flowsieve.models.specs import NetworkSpec, Training, changed
+from flowsieve.models.encodings import fill_gaps, training_medians
+from flowsieve.models.specs import AverageSpec, NetworkSpec, Training, changed
 from flowsieve.params import Sample, SplitSettings
 from flowsieve.registry.build import write_detector
 from flowsieve.training.augment import vary_metering
-from flowsieve.training.fit import run_experiment
+from flowsieve.training.fit import fit, run_experiment
 from flowsieve.training.folds import cross_fit
 from flowsieve.training.outcome import Outcome, class_weights
+from flowsieve.training.trees import build_trees
 
 
 def test_class_weights(params, split):
@@ -45,12 +48,7 @@ def test_early_stopping_restores_the_best_epoch_and_the_rate_halves_on_a_plateau
     assert history["learning_rate"].unique()[:2] == pytest.approx([0.1, 0.05])
 
 
-@pytest.mark.parametrize("name", ["forest", "lightgbm", "xgboost", "hybrid"])
-def test_trees_beat_calling_everything_benign(name, params, split, quick_sieve):
-    spec = changed(
-        params.spec(name), n_trees=20, on_network=quick_sieve if name == "hybrid" else None
-    )
-    assert figures(run_experiment(spec, split).scores["test"])["accuracy"] > 0.85
+def test_calling_everything_benign_scores_its_share(params, split):
     assert figures(run_experiment(params.spec("benign"), split).scores["test"])["accuracy"] == 0.7
 
 
@@ -93,3 +91,64 @@ def test_cross_fitting_scores_each_row_with_a_model_that_saw_neither_it_nor_a_tw
     honest = cross_fit(spec, split)
     assert figures(honest)["accuracy"] > 0.9
     assert honest.counts.all()
+
+
+def small(params, name, quick_sieve):
+    if name == "average":
+        members = [quick_sieve, small(params, "lightgbm", quick_sieve)]
+        return AverageSpec(kind="average", members=members, tilt=0.5)
+    on_network = quick_sieve if name == "hybrid" else None
+    return changed(params.spec(name), n_trees=20, on_network=on_network)
+
+
+@pytest.mark.parametrize("n_classes", [2, 12])
+@pytest.mark.parametrize("name", ["forest", "lightgbm", "xgboost"])
+def test_exported_trees_give_their_librarys_probabilities(name, n_classes, params, split):
+    """With gaps in the rows, and a class that no training row has."""
+    spec = changed(params.spec(name), n_trees=10, class_weights="none")
+    train = Rows(split.train.x, np.minimum(split.train.y, n_classes - 1))
+    train = train[train.y != 3]
+    x = split.test.x.copy()
+    x[::3, ::5], x[1::3, ::7] = np.nan, np.inf
+    medians, (present, y) = training_medians(train.x), np.unique(train.y, return_inverse=True)
+    trees = build_trees(spec, 42).fit(fill_gaps(train.x, medians), y, sample_weight=np.ones(len(y)))
+
+    ours = softmax(fit(spec, replace(split, train=train)).logits(x), axis=1)
+    floor = 0.011 if name == "forest" else 1e-4
+    np.testing.assert_allclose(
+        ours[:, present], trees.predict_proba(fill_gaps(x, medians)), atol=floor
+    )
+
+
+@pytest.mark.parametrize("name", ["forest", "lightgbm", "xgboost", "hybrid", "average"])
+def test_trees_become_detectors_with_the_reported_verdicts(
+    name, params, split, quick_sieve, tmp_path
+):
+    run_experiment(small(params, name, quick_sieve), split).save(tmp_path / "outcome")
+    outcome = Outcome.load(tmp_path / "outcome")
+    assert figures(outcome.scores["test"])["accuracy"] > 0.85
+    write_detector(name, outcome, split, 0.01, tmp_path / name)
+    flows = pd.DataFrame(split.test.x, columns=split.schema.features)
+    results = Detector.load(tmp_path / name).score(flows, explain=True)
+    reported = outcome.calibration(0.01).verdicts(outcome.scores["test"])
+    assert results["verdict"].tolist() == [split.about.classes[at] for at in reported]
+
+
+def test_an_average_is_the_mean_of_its_members_log_probabilities(params, split):
+    members = [changed(params.spec(name), n_trees=5) for name in ("xgboost", "forest")]
+    each = [log_softmax(fit(member, split).logits(split.test.x), axis=1) for member in members]
+    both = fit(AverageSpec(kind="average", members=members), split).logits(split.test.x)
+    np.testing.assert_allclose(both, np.mean(each, axis=0), atol=1e-4)
+
+
+def test_a_tilt_names_rarer_attacks_and_moves_no_alarm(outcome):
+    spec = changed(outcome.record.spec, tilt=1.0)
+    tilted = replace(outcome, record=outcome.record.model_copy(update={"spec": spec}))
+    logits = np.random.default_rng(0).normal(size=(2000, 12)).astype(np.float32)
+    logits[::2, 0] += 3
+    scores = replace(outcome.scores["test"], y=np.zeros(2000, int), logits=logits)
+    before, after = (own.calibration(0.01).verdicts(scores) for own in (outcome, tilted))
+    np.testing.assert_array_equal(before > 0, after > 0)
+    counts = np.array(outcome.record.about.input_counts)
+    assert (counts[after] <= counts[before]).all()
+    assert (counts[after] < counts[before]).any()

@@ -106,7 +106,10 @@ def adapt_champion(
     _check_replay(champion, project)
     parent, seen = stored_outcome(current), training_fingerprints(current)
     if not isinstance(parent.record.spec, NetworkSpec):
-        raise FlowsieveError(f"{name} version {current.version} is no network.")
+        raise FlowsieveError(
+            f"{name} version {current.version} is no network, and only a network can be fine-tuned. "
+            f"Put your labelled flows in {paths.INCOMING} and train again, or promote a network."
+        )
 
     _, tables = champion.reader(exporter, console.warn).open_all(files)
     own, suspects = _screened(

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from importlib import import_module
+from typing import Any
 
 from flowsieve import console, paths
 from flowsieve.errors import FlowsieveError
@@ -22,11 +23,22 @@ def _repro(*arguments: str, in_open_run: bool = False) -> None:
         raise FlowsieveError("the pipeline stopped; the cause is above.")
 
 
-def run_entry_point(params: Params, name: str, model: str) -> None:
-    from flowsieve.tracking.runs import start_run
-    from flowsieve.tracking.store import connect, ui_command
+def run_entry_point(params: Params, name: str, model: str, *overrides: Any) -> None:
+    """`overrides` are the arguments of `parse_overrides`."""
+    from flowsieve.commands.overrides import enter_overridden, parse_overrides
+    from flowsieve.tracking.runs import claimed_run, say_where
 
-    connect()
+    with claimed_run(name) as experiment_id:
+        if changes := parse_overrides(*overrides):
+            params = enter_overridden(changes)
+        _run(params, name, model)
+    if name != "main":
+        say_where(experiment_id)
+
+
+def _run(params: Params, name: str, model: str) -> None:
+    from flowsieve.tracking.runs import start_run
+
     if name == "main":
         _repro()
         with start_run("main") as run:
@@ -47,4 +59,3 @@ def run_entry_point(params: Params, name: str, model: str) -> None:
     else:
         _repro("sample")
         import_module(f"flowsieve.studies.{name}").run(params)
-    console.say(f"MLflow UI: {ui_command()}")

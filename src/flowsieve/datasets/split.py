@@ -71,6 +71,10 @@ class Rows:
     def __add__(self, other: "Rows") -> "Rows":
         return Rows(np.concatenate([self.x, other.x]), np.concatenate([self.y, other.y]))
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(fingerprints(self.x).tobytes() + self.y.tobytes()).hexdigest()[:16]
+
 
 @dataclass(frozen=True)
 class Split:
@@ -99,6 +103,10 @@ class Split:
         ):
             digest.update(fingerprints(rows.x).tobytes() + rows.y.tobytes())
         return digest.hexdigest()[:16]
+
+    @property
+    def part_digests(self) -> dict[str, str]:
+        return {part: getattr(self, part).digest for part, size in self.sizes.items() if size}
 
     @property
     def test_twins(self) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit, log_softmax, logit, logsumexp
 from scipy.stats import binom
 
 from flowsieve.errors import some
@@ -35,9 +35,14 @@ class Calibration:
     note: str | None = None
     # The classes that meeting the budget would lose, where the threshold keeps them instead.
     at_stake: tuple[str, ...] = ()
+    # Added to the attack classes' logits. They share out the attack probability, which stays.
+    tilts: NDArray[np.float64] | None = None
 
     def apply(self, scores: Scores) -> Scores:
         logits = scores.logits / self.temperature + self.offsets
+        if self.tilts is not None:
+            total = logsumexp(logits[:, 1:], axis=1, keepdims=True)
+            logits[:, 1:] = total + log_softmax(logits[:, 1:] + self.tilts, axis=1)
         return replace(scores, logits=logits.astype(np.float32))
 
     def verdicts(self, scores: Scores) -> NDArray[np.int64]:

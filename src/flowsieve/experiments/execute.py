@@ -21,12 +21,13 @@ from flowsieve.training.outcome import OnEpoch, Outcome, State, outcome_folder
 _METRICS = ("accuracy", "macro_f1", "false_alarm_rate", "detection_rate")
 
 
-def run_name(name: str, seed: int, seeds: list[int]) -> str:
-    return name if len(seeds) == 1 else f"{name}, seed {seed}"
-
-
 def run_logged(
-    name: str, spec: Spec, split: Split, parent: Run | None = None, known: Iterable[Outcome] = ()
+    model: str,
+    spec: Spec,
+    split: Split,
+    name: str,
+    parent: Run | None = None,
+    known: Iterable[Outcome] = (),
 ) -> Outcome:
     """If one of the `known` outcomes is this very experiment, it is logged again, not repeated."""
     with start_run(name, parent) as run:
@@ -37,24 +38,25 @@ def run_logged(
                 split.digest,
                 split.about.seed,
             ):
-                log_again(run, outcome)
+                logbook.log_again(run, model, outcome)
                 break
         else:
-            outcome = train_in(run, name, spec, split)
+            outcome = train_in(run, model, spec, split, name=name)
     announce(name, outcome)
     return outcome
 
 
 def train_in(
     run: Run,
-    name: str,
+    model: str,
     spec: Spec,
     split: Split,
     should_stop: OnEpoch = lambda record: None,
     start: State | None = None,
+    name: str = "",
 ) -> Outcome:
-    logbook.log_setup(run, spec, split.about, split.digest, split.sizes)
-    with showing_epochs(name, spec) as show:
+    logbook.log_setup(run, model, spec, split.about, split.digest, split.sizes, split.part_digests)
+    with showing_epochs(name or model, spec) as show:
 
         def on_epoch(record: dict[str, float]) -> bool | None:
             logbook.log_epoch(run, record)
@@ -66,18 +68,14 @@ def train_in(
     return outcome
 
 
-def log_again(run: Run, outcome: Outcome) -> None:
-    record = outcome.record
-    logbook.log_setup(run, record.spec, record.about, record.data_hash, record.sizes)
-    run.log(tags={"reused": "true"})
-    for epoch in record.history:
-        logbook.log_epoch(run, epoch)
-    logbook.log_results(run, outcome)
-
-
-def train_each_seed(name: str, spec: Spec, sample: Path, seeds: list[int]) -> list[Outcome]:
+def train_each_seed(
+    model: str, spec: Spec, sample: Path, seeds: list[int], title: str = ""
+) -> list[Outcome]:
     return [
-        run_logged(run_name(name, seed, seeds), spec, read_split(sample, seed)) for seed in seeds
+        run_logged(
+            model, spec, read_split(sample, seed), logbook.run_name(title or model, seed, seeds)
+        )
+        for seed in seeds
     ]
 
 

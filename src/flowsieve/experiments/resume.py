@@ -3,13 +3,17 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from flowsieve import console, paths
 from flowsieve.datasets.split import Split
 from flowsieve.experiments.execute import run_logged
 from flowsieve.models.specs import Spec
+from flowsieve.tracking.logbook import run_name
 from flowsieve.tracking.runs import Run
+from flowsieve.training.folds import FOLDS, cross_fit
 from flowsieve.training.outcome import Outcome
 
 # What the `train` stage lists in dvc.yaml. A test holds the two together.
@@ -32,14 +36,30 @@ def work_key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode() + _training_code()).hexdigest()[:12]
 
 
+def _folder(spec: Spec, split: Split) -> Path:
+    return paths.STUDIES / work_key(spec, split.digest, split.about.seed)
+
+
+def cross_fitted(model: str, outcome: Outcome, split: Split) -> Outcome:
+    """The outcome with the evidence that a registry candidate has."""
+    spec = outcome.record.spec
+    folder = _folder(spec, split).with_suffix(".folds")
+    if not folder.exists():
+        with console.progress(f"Cross-fitting {model}", FOLDS) as update:
+            scores = cross_fit(spec, split, lambda done: update(done, f"fold {done}/{FOLDS}"))
+        Outcome(outcome.record, {"folds": scores}, None, None).save(folder)
+    return replace(outcome, scores=outcome.scores | Outcome.load(folder).scores)
+
+
 @contextmanager
-def resumable(title: str, parent: Run, n_runs: int) -> Iterator[Resume]:
+def resumable(title: str, parent: Run, n_runs: int, seeds: list[int]) -> Iterator[Resume]:
     with console.series(title, n_runs) as tick:
 
-        def resume(name: str, spec: Spec, split: Split) -> Outcome:
-            folder = paths.STUDIES / work_key(spec, split.digest, split.about.seed)
+        def resume(model: str, spec: Spec, split: Split) -> Outcome:
+            folder = _folder(spec, split)
             kept = [Outcome.load(folder)] if folder.exists() else []
-            outcome = run_logged(name, spec, split, parent, kept)
+            name = run_name(model, split.about.seed, seeds)
+            outcome = run_logged(model, spec, split, name, parent, kept)
             if not kept:
                 outcome.save(folder)
             tick(is_free=bool(kept))

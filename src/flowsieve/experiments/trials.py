@@ -20,6 +20,22 @@ from flowsieve.tracking.screen import announce
 from flowsieve.training.outcome import outcome_folder
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
+# The `model` parameter of a trial's run.
+TRIAL = "sto-trial"
+
+
+def own_storage(folder: Path) -> str:
+    return f"sqlite:///{folder.as_posix()}/optuna.db"
+
+
+def best_trial(study: optuna.Study, n_trials: int) -> FrozenTrial | None:
+    # Lowering `trials` gives what a shorter search would have found.
+    counted = study.get_trials(deepcopy=False, states=ENDED)[:n_trials]
+    return max(
+        (trial for trial in counted if trial.state == TrialState.COMPLETE),
+        key=lambda trial: rank_key(trial.values[0], trial.user_attrs["log_loss"]),
+        default=None,
+    )
 
 
 class Trials:
@@ -35,9 +51,9 @@ class Trials:
         self._outcomes = folder / "trials" / self.name
         self._outcomes.mkdir(parents=True, exist_ok=True)
 
-        own = nullcontext(f"sqlite:///{folder.as_posix()}/optuna.db")
+        own = nullcontext(own_storage(folder))
         with exclusive_storage(self._url) if self._url else own as storage:
-            self._study = optuna.create_study(
+            self.study = optuna.create_study(
                 storage=storage,
                 study_name=self.name,
                 direction="maximize",
@@ -45,19 +61,19 @@ class Trials:
                 load_if_exists=True,
             )
             for killed in [] if self._url else self._in_state(TrialState.RUNNING):
-                self._study.tell(killed.number, state=TrialState.FAIL)
+                self.study.tell(killed.number, state=TrialState.FAIL)
             if not self._in_state(*ENDED, TrialState.RUNNING, TrialState.WAITING):
-                self._study.enqueue_trial(self._first)
+                self.study.enqueue_trial(self._first)
 
     def _in_state(self, *states: TrialState) -> list[FrozenTrial]:
-        return self._study.get_trials(deepcopy=False, states=states)
+        return self.study.get_trials(deepcopy=False, states=states)
 
     def run(self, parent: Run) -> None:
         """Work until the study has the trials asked for."""
         wanted, ended = self._settings.trials, len(self._in_state(*ENDED))
         if self._url:
             console.say(f"Working on the shared study {self.name}.")
-            fill_shared(self._url, self._study, lambda trial: self._try(trial, parent), wanted)
+            fill_shared(self._url, self.study, lambda trial: self._try(trial, parent), wanted)
             return
         if ended:
             console.say(f"Resuming the study {self.name} after {ended} trials.")
@@ -65,8 +81,8 @@ class Trials:
             for done in range(ended, wanted):
                 # Seeded by progress, so that a resumed search tries what an unbroken one would have.
                 seed = self._split.about.seed + done
-                self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=seed)
-                self._study.optimize(lambda trial: self._try(trial, parent), n_trials=1)
+                self.study.sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=seed)
+                self.study.optimize(lambda trial: self._try(trial, parent), n_trials=1)
                 tick()
 
     @property
@@ -92,7 +108,7 @@ class Trials:
 
         with start_run(name, parent) as run:
             spec = changed(self._base, weight_cap=cap, dropout=dropout)
-            outcome = train_in(run, name, spec, self._split, should_stop)
+            outcome = train_in(run, TRIAL, spec, self._split, should_stop, name=name)
             run.log(tags={"pruned": str(is_pruned).lower(), "study": self.name})
         folder = outcome_folder(self._outcomes / f"trial {trial.number}", self._split.about.seed)
         replace(outcome, onnx=None, state=None).save(folder)
@@ -103,10 +119,5 @@ class Trials:
         return figures(outcome.scores["validation"])["macro_f1"]
 
     def winner(self) -> NetworkSpec:
-        # Lowering `trials` gives what a shorter search would have found.
-        counted = self._in_state(*ENDED)[: self._settings.trials]
-        best = max(
-            (trial for trial in counted if trial.state == TrialState.COMPLETE),
-            key=lambda trial: rank_key(trial.values[0], trial.user_attrs["log_loss"]),
-        )
-        return changed(self._base, **best.params)
+        best = best_trial(self.study, self._settings.trials)
+        return changed(self._base, **best.params) if best else self._base

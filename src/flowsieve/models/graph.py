@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, compose, helper, numpy_helper
 
 from flowsieve.runtime import INPUT
 
 _OPSET, _IR_VERSION = 17, 8
+# Trees are operators of another domain.
+_TREE_DOMAIN, _TREE_OPSET = "ai.onnx.ml", 1
 
 
 class Graph:
@@ -28,6 +30,14 @@ class Graph:
         graph._nodes = list(loaded.node)
         graph._constants = {constant.name: constant for constant in loaded.initializer}
         return graph
+
+    def include(self, model: bytes, given: str, output: str) -> str:
+        """Add another model, with `given` as its input, and return the name of its `output`."""
+        prefix = f"part{len(self._nodes)}_"
+        other = compose.add_prefix_graph(onnx.load_from_string(model).graph, prefix)
+        self._nodes += [helper.make_node("Identity", [given], [other.input[0].name]), *other.node]
+        self._constants |= {constant.name: constant for constant in other.initializer}
+        return prefix + output
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add an operator and return its output's name. An input is a name or a constant."""
@@ -61,7 +71,8 @@ class Graph:
             ],
             list(self._constants.values()),
         )
-        model = helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
-        )
+        opsets = [helper.make_opsetid("", _OPSET)]
+        if any(node.domain == _TREE_DOMAIN for node in self._nodes):
+            opsets.append(helper.make_opsetid(_TREE_DOMAIN, _TREE_OPSET))
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())

@@ -40,6 +40,8 @@ class _Spec(Settings):
     weight_cap: float | None = Field(None, ge=1)
     # Features that the model does not see.
     without: list[str] = []
+    # As a detector, how far it leans to rare classes when it names an alarm's attack.
+    tilt: float = Field(0.0, ge=0, le=1, exclude_if=lambda tilt: tilt == 0)
 
 
 class NetworkSpec(_Spec):
@@ -115,13 +117,29 @@ class BenignSpec(_Spec):
 
 def _kind(value: Any) -> str:
     kind = value.get("kind") if isinstance(value, dict) else getattr(value, "kind", None)
-    return {None: "(network)", "network": "(network)", "benign": "(benign)"}.get(kind, "(trees)")
+    return f"({kind or 'network'})" if kind in (None, "network", "average", "benign") else "(trees)"
+
+
+_Member = Annotated[NetworkSpec, Tag("(network)")] | Annotated[TreeSpec, Tag("(trees)")]
+
+
+class AverageSpec(_Spec):
+    """Several models in one graph, which takes the mean of their log-probabilities."""
+
+    kind: Literal["average"]
+    members: list[Annotated[_Member, Discriminator(_kind)]] = Field(min_length=2, max_length=16)
+
+    @model_validator(mode="after")
+    def _members_weigh_their_classes(self) -> Self:
+        if self.class_weights != "none" or self.weight_cap:
+            raise ValueError("class_weights and weight_cap belong to each member")
+        if any(member.tilt for member in self.members):
+            raise ValueError("tilt belongs to the average, not to a member")
+        return self
 
 
 Spec = Annotated[
-    Annotated[NetworkSpec, Tag("(network)")]
-    | Annotated[TreeSpec, Tag("(trees)")]
-    | Annotated[BenignSpec, Tag("(benign)")],
+    _Member | Annotated[AverageSpec, Tag("(average)")] | Annotated[BenignSpec, Tag("(benign)")],
     Discriminator(_kind),
 ]
 _AnySpec = TypeVar("_AnySpec", bound=_Spec)

@@ -16,6 +16,9 @@ class Table:
     rows: Sequence[Sequence[str]]
     # How many columns, from the left, hold text and not numbers.
     left: int = 1
+    # For the exports: their file name, and each row's seeds where they are not the page's.
+    name: str = ""
+    seeds: Sequence[Sequence[int]] = ()
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Picture:
     title: str
     image: bytes
     kind: str = "png"
+    pdf: bytes | None = None
 
     @property
     def url(self) -> str:

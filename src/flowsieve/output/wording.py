@@ -14,6 +14,18 @@ STYLES = {
 }
 
 
+class Measured(str):
+    """A figure as text, which keeps its numbers for the exports."""
+
+    numbers: Interval
+
+
+def measured(text: str, estimate: Interval, factor: float = 1) -> Measured:
+    cell, (value, low, high) = Measured(text), estimate
+    cell.numbers = value * factor, low * factor, high * factor
+    return cell
+
+
 def number(value: float, factor: float = 1, decimals: int = 3, sign: str = "") -> str:
     return ABSENT if math.isnan(value) else f"{value * factor:{sign}.{decimals}f}"
 
@@ -22,9 +34,11 @@ def plus_minus(estimate: Interval, factor: float = 1, decimals: int = 3, sign: s
     """For a symmetric interval."""
     value, _, high = estimate
     text, half = number(value, factor, decimals, sign), high - value
-    return text if math.isnan(half) else f"{text} ± {number(half, factor, decimals)}"
+    text += "" if math.isnan(half) else f" ± {number(half, factor, decimals)}"
+    return measured(text, estimate, factor)
 
 
 def with_range(estimate: Interval, factor: float = 1, decimals: int = 3, sign: str = "") -> str:
     value, low, high = (number(part, factor, decimals, sign) for part in estimate)
-    return value if math.isnan(estimate[1]) else f"{value} ({low} to {high})"
+    text = value if math.isnan(estimate[1]) else f"{value} ({low} to {high})"
+    return measured(text, estimate, factor)

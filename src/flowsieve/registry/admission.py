@@ -1,7 +1,7 @@
 """Add a detector to the registry, through the promotion gate."""
 
 import hashlib
-import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +15,10 @@ from flowsieve.detector.engine import Engine
 from flowsieve.detector.manifest import MANIFEST_FILE, Manifest, read_manifest
 from flowsieve.errors import FlowsieveError, some
 from flowsieve.registry import versions
+from flowsieve.registry.card import model_card
 from flowsieve.registry.gate import Exam, judge
 from flowsieve.registry.packaging import package
-from flowsieve.tracking.runs import Run
+from flowsieve.tracking.runs import Run, side_experiment
 from flowsieve.tracking.store import connect, fetch, project_lock
 from flowsieve.training.outcome import Outcome
 
@@ -28,8 +29,8 @@ from mlflow.exceptions import MlflowException
 # Kept with the run, outside the model: the gate and `adapt` need them, and an export does not.
 _FINGERPRINTS = "training_fingerprints.npy"
 _OUTCOME = "training"
-# DVC sets this for the stages of `dvc exp run`, queued or not.
-_EXPERIMENT_VARIABLE = "DVC_EXP_BASELINE_REV"
+# Marks a run that holds a detector's files. It can hold only one.
+DETECTOR_TAG = "holds_detector"
 
 
 @dataclass(frozen=True)
@@ -67,24 +68,27 @@ def admit(
     outcome: Outcome,
     trained_on: NDArray[np.uint64],
     exam: Exam,
+    training_run: Callable[[], Run] | None = None,
 ) -> Admission:
-    """`trained_on` holds the fingerprints of its training flows."""
+    """`trained_on` holds the fingerprints of its training flows.
+
+    A new version and its files belong to the `training_run`, or else to `run`.
+    """
     manifest = read_manifest(detector)
     name = versions.registry_name(base_name, manifest.table)
     digest = hashlib.sha256((detector / MANIFEST_FILE).read_bytes()).hexdigest()[:16]
-    params = {
-        "model": manifest.trained_on.model,
-        "data_hash": manifest.trained_on.data_hash,
-        "false_alarm_budget": manifest.false_alarm_budget,
-    }
+    params = {"false_alarm_budget": manifest.false_alarm_budget}
     metrics = {f"detector_val_{metric}": value for metric, value in manifest.validation.items()}
-    run.log(metrics | {"threshold": manifest.threshold}, params)
+    metrics["threshold"] = manifest.threshold
+    run.log(metrics, params)
 
     with project_lock():
         same = (one for one in versions.all_versions(name) if one.tags.get("digest") == digest)
         if (version := next(same, None)) is None:
-            _upload(run.id, detector, outcome, trained_on)
-            version = _create_version(run, name, manifest, digest)
+            holder = training_run() if training_run else run
+            holder.log(metrics, params, {DETECTOR_TAG: "true"})
+            _upload(holder.id, detector, outcome, trained_on)
+            version = _create_version(holder, name, manifest, digest, model_card(manifest, outcome))
         elif not _is_whole(version):
             _upload(str(version.run_id), detector, outcome, trained_on)
         candidate, current = versions.load_checked(version), versions.champion(name)
@@ -93,8 +97,8 @@ def admit(
         # The reason is written last, so a version without one has not been through the gate.
         if current and ("reason" in version.tags or current.version == version.version):
             reason = "this detector was registered before"
-        elif _EXPERIMENT_VARIABLE in os.environ:
-            reason = "a DVC experiment never changes what is deployed"
+        elif experiment := side_experiment():
+            reason = f"{experiment} never changes what is deployed"
             connect().set_model_version_tag(name, version.version, versions.UNJUDGED, reason)
         else:
             at_stake = outcome.calibration(manifest.false_alarm_budget).at_stake
@@ -146,7 +150,9 @@ def _upload(run_id: str, detector: Path, outcome: Outcome, trained_on: NDArray[n
         connect().log_artifacts(run_id, temporary)
 
 
-def _create_version(run: Run, name: str, manifest: Manifest, digest: str) -> ModelVersion:
+def _create_version(
+    run: Run, name: str, manifest: Manifest, digest: str, card: str
+) -> ModelVersion:
     client, origin = connect(), manifest.trained_on
     with suppress(MlflowException):  # It exists already.
         client.create_registered_model(name)
@@ -167,5 +173,5 @@ def _create_version(run: Run, name: str, manifest: Manifest, digest: str) -> Mod
         f"{client.get_run(run.id).info.artifact_uri}/model",
         run.id,
         {key: str(value) for key, value in tags.items()},
-        description=f"{origin.model}, trained on {origin.training_rows:,} flows ({origin.data[:1000]})",
+        description=card,
     )

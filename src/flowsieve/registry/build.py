@@ -1,4 +1,4 @@
-"""Make a detector of a fitted network: calibrate it, and write its graph and manifest."""
+"""Make a detector of a fitted model: calibrate it, and write its graph and manifest."""
 
 import hashlib
 import math
@@ -11,6 +11,7 @@ from flowsieve.detector.familiarity import UNFAMILIAR
 from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, Manifest, Profile, TrainedOn
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.metrics import figures, log_loss
+from flowsieve.evaluation.threshold import Calibration
 from flowsieve.files import replacing
 from flowsieve.models.encodings import fill_gaps, training_medians
 from flowsieve.models.graph import Graph
@@ -23,12 +24,12 @@ def write_detector(
     name: str, outcome: Outcome, split: Split, budget: float, folder: Path
 ) -> Manifest:
     if outcome.onnx is None:
-        raise FlowsieveError(f"{name} is no network, so it cannot become a detector.")
+        raise FlowsieveError(
+            f"{name} has no graph, so it cannot become a detector. Train it again."
+        )
     calibration = outcome.calibration(budget)
     graph = Graph.continuing(outcome.onnx)
-    logits = graph.op(
-        "Add", graph.op("Div", "logits", calibration.temperature), calibration.offsets
-    )
+    logits = _add_calibration(graph, calibration)
     probabilities = graph.op("Softmax", logits)
     excess, distance = add_distances(
         graph, split.schema, split.train.x, split.train.y, split.about.seed
@@ -70,6 +71,17 @@ def write_detector(
         (draft / GRAPH_FILE).write_bytes(onnx)
         (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return manifest
+
+
+def _add_calibration(graph: Graph, calibration: Calibration) -> str:
+    scaled = graph.op("Div", "logits", calibration.temperature)
+    logits = graph.op("Add", scaled, calibration.offsets)
+    if calibration.tilts is None:
+        return logits
+    attacks = graph.op("Gather", logits, np.arange(1, len(calibration.offsets)), axis=1)
+    shares = graph.op("LogSoftmax", graph.op("Add", attacks, calibration.tilts))
+    tilted = graph.op("Add", graph.op("ReduceLogSumExp", attacks, axes=[1]), shares)
+    return graph.op("Concat", graph.op("Gather", logits, [0], axis=1), tilted, axis=1)
 
 
 def _profile(onnx: bytes, split: Split) -> Profile:

@@ -2,12 +2,13 @@
 
 from flowsieve import console, paths
 from flowsieve.datasets.split import read_split
-from flowsieve.experiments.execute import run_logged, run_name
+from flowsieve.experiments.execute import run_logged
 from flowsieve.files import replacing
 from flowsieve.params import Params
-from flowsieve.tracking.logbook import data_tags
+from flowsieve.studies.parents import log_ablation
+from flowsieve.tracking.logbook import data_tags, run_name
 from flowsieve.tracking.runs import start_run
-from flowsieve.training.outcome import load_outcomes, outcome_folder
+from flowsieve.training.outcome import Outcome, load_outcomes, outcome_folder
 
 
 def run(params: Params) -> None:
@@ -15,6 +16,7 @@ def run(params: Params) -> None:
     ends = [
         outcome for name in ("stb", "sto") for outcome in load_outcomes(paths.RUNS / name, seeds)
     ]
+    outcomes: dict[str, list[Outcome]] = {step: [] for step in steps}
     with start_run("ablation") as parent, replacing(paths.RUNS / "ablation") as draft:
         parent.log(
             params={"steps": list(steps), "seeds": seeds}, tags=data_tags(ends[0].record.about)
@@ -22,9 +24,10 @@ def run(params: Params) -> None:
         with console.series("Ablation", len(steps) * len(seeds)) as tick:
             for seed in seeds:
                 split = read_split(paths.MAIN_SAMPLE, seed)
-                for number, (name, spec) in enumerate(steps.items(), 1):
-                    outcome = run_logged(
-                        run_name(name, seed, seeds), spec, split, parent, known=ends
-                    )
+                for number, (step, spec) in enumerate(steps.items(), 1):
+                    name = run_name(step, seed, seeds)
+                    outcome = run_logged(step, spec, split, name, parent, known=ends)
                     outcome.save(outcome_folder(draft / f"step-{number}", seed))
+                    outcomes[step].append(outcome)
                     tick()
+        log_ablation(parent, outcomes)

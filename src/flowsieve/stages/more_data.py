@@ -9,5 +9,7 @@ from flowsieve.params import RESIZED, Params
 def run(params: Params) -> None:
     rows = len(read_split(paths.RESIZED_SAMPLE, params.seeds[0]).train)
     title = f"sto on {rows:,} training rows"
-    outcomes = train_each_seed(title, params.spec("sto"), paths.RESIZED_SAMPLE, params.seeds)
+    outcomes = train_each_seed(
+        RESIZED, params.spec("sto"), paths.RESIZED_SAMPLE, params.seeds, title
+    )
     save_model_outputs(RESIZED, outcomes)

@@ -11,11 +11,11 @@ from flowsieve.errors import some
 from flowsieve.files import write_json
 from flowsieve.flows.fingerprints import fingerprints
 from flowsieve.output.wording import STYLES, number
-from flowsieve.params import Params
-from flowsieve.registry.admission import Admission, admit
+from flowsieve.params import TUNED, Params
+from flowsieve.registry.admission import DETECTOR_TAG, Admission, admit
 from flowsieve.registry.gate import Exam
-from flowsieve.tracking.logbook import data_tags
-from flowsieve.tracking.runs import start_run
+from flowsieve.tracking.logbook import data_tags, new_run_of, runs_of
+from flowsieve.tracking.runs import Run, start_run
 from flowsieve.training.outcome import load_candidate
 
 # One flow of a rare class, or another processor's rounding, moves macro-F1 by about this much.
@@ -64,8 +64,16 @@ def run(params: Params) -> Admission:
 
     split = read_split(paths.MAIN_SAMPLE, seed)
     exam = Exam(split.about, split.validation, [split.train[split.train.y > 0]])
+
+    def training_run() -> Run:
+        taken = runs_of(best, outcomes[best], f"tags.{DETECTOR_TAG} = 'true'")
+        free = [run for run in runs_of(best, outcomes[best]) if run not in taken]
+        seeds = params.seeds[:1] if best == TUNED else params.seeds
+        return free[0] if free else new_run_of(best, outcomes[best], seeds)
+
     with start_run(f"register {best}") as register:
-        register.log(tags=data_tags(split.about))
+        origin = {"model": best, "data_hash": manifests[best].trained_on.data_hash}
+        register.log(params=origin, tags=data_tags(split.about))
         admission = admit(
             register,
             params.registry.name,
@@ -73,6 +81,7 @@ def run(params: Params) -> Admission:
             outcomes[best],
             fingerprints(split.train.x),
             exam,
+            training_run,
         )
     write_json(paths.REGISTERED, asdict(admission) | {"model": best})
     admission.announce()

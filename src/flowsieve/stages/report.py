@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,12 +10,25 @@ from flowsieve import console, paths
 from flowsieve.evaluation.metrics import areas, figures
 from flowsieve.files import replacing
 from flowsieve.output.page import Section, Table, write_page
+from flowsieve.output.paper import write_exports
 from flowsieve.output.wording import number, plus_minus
 from flowsieve.params import RESIZED, TUNED, Params
 from flowsieve.studies import means, published
-from flowsieve.studies.means import TITLES, Figures, argmax_figures, cells, mean_of
-from flowsieve.studies.seven_figures import Outcomes, numbered, one_models_figures, seven_figures
-from flowsieve.tracking.store import ui_command
+from flowsieve.studies.means import (
+    TITLES,
+    Figures,
+    Outcomes,
+    argmax_figures,
+    cells,
+    mean_of,
+    seeds_of,
+)
+from flowsieve.studies.seven_figures import (
+    ablation_table,
+    numbered,
+    one_models_figures,
+    seven_figures,
+)
 from flowsieve.training.outcome import Outcome, load_candidate, load_outcomes
 
 REPORT = paths.REPORTS / "report.html"
@@ -39,10 +53,13 @@ def run(params: Params) -> None:
     results = {"always benign": benign} | {
         name: argmax_figures(outcomes) for name, outcomes in models.items()
     }
-    headline = _headline(models, results)
+    each_rows_seeds = [seeds_of(models.get(name, lead)) for name in results]
+    headline, averages = (
+        replace(table(models, results), seeds=each_rows_seeds) for table in (_headline, _averages)
+    )
     spread = " A figure after ± is half a 95 % interval over seeds." if len(seeds) > 1 else ""
     method = f"Test rows, by plain argmax.{spread}"
-    sections = [Section("Our results", [method, headline, _averages(models, results)])]
+    sections = [Section("Our results", [method, headline, averages])]
     if models.keys() & published.ACCURACY:
         sections.append(Section("The study's results", _published(lead[0])))
     if params.plans("ablation"):
@@ -51,10 +68,9 @@ def run(params: Params) -> None:
             for step, name in enumerate(params.ablation_steps(), 1)
         }
         pictures = seven_figures(models, ablation, mean_of(benign, "accuracy").value)
-        steps = [[name, *cells(argmax_figures(outcomes))] for name, outcomes in ablation.items()]
         sections += [
             Section("The study's figures, from our runs", pictures),
-            Section("Ablation", [Table(["step", *TITLES], steps)]),
+            Section("Ablation", [ablation_table(ablation)]),
         ]
     else:
         pictures = numbered(one_models_figures(drawn, lead[0]))
@@ -64,7 +80,9 @@ def run(params: Params) -> None:
         Section("Data", _data(lead[0])),
     ]
     simulated, described = lead[0].record.about.source.simulated, means.describe_data(lead)
-    write_page(REPORT, "flowsieve report", f"{described}. Made by dvc repro.", sections, simulated)
+    origin = f"{described}. Made by dvc repro."
+    write_page(REPORT, "flowsieve report", origin, sections, simulated)
+    write_exports(paths.PAPER / "report", sections, origin, seeds)
     with replacing(paths.REPORTS / "figures") as draft:
         draft.mkdir()
         for position, picture in enumerate(pictures, 1):
@@ -76,7 +94,7 @@ def run(params: Params) -> None:
         console.warn(
             "these flows are simulated. For real ones: uv run flowsieve download, then uv run dvc repro"
         )
-    console.say(f"\nReport:    {REPORT}\nMLflow UI: {ui_command()}")
+    console.say(f"\nReport: {REPORT}, with its tables and figures as files in {paths.PAPER}")
 
 
 def _headline(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
@@ -100,7 +118,7 @@ def _averages(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
             + [plus_minus(mean_of(aucs, metric), 1, 4) for metric in ("micro_auc", "macro_auc")]
         )
     titles = [f"{metric.replace('_', ' ').replace('f1', 'F1')} %" for metric in _AVERAGES]
-    return Table(["model", *titles, "micro AUC", "macro AUC"], rows)
+    return Table(["model", *titles, "micro AUC", "macro AUC"], rows, name="Averages")
 
 
 def _published(first: Outcome) -> Sequence[str | Table]:
@@ -111,7 +129,11 @@ def _published(first: Outcome) -> Sequence[str | Table]:
     return [
         f"From “{published.TITLE}”. It used 100,000 and 150,000 flows of CICIDS2017; our main "
         f"sample has {first.record.n_flows:,}. It does not say how precision, recall and F1 are averaged.",
-        Table(["run", "accuracy %", "precision %", "recall %", "F1 %"], rows),
+        Table(
+            ["run", "accuracy %", "precision %", "recall %", "F1 %"],
+            rows,
+            seeds=[[published.SEED]] * len(rows),
+        ),
     ]
 
 
@@ -137,7 +159,7 @@ def _detectors(
     return [
         f"{scored_on}, with calibrated probabilities and a threshold for a false-alarm budget of "
         f"{budget * 100:g} %, both fitted on validation rows. {caveat}",
-        Table(["model", *TITLES], rows),
+        Table(["model", *TITLES], rows, seeds=[seeds_of(own) for own in shown.values()]),
         "Recall by class in %, with 95 % intervals:",
         means.recall_table(shown, budget),
         f"Registered: {registered['model']} as {registered['name']} version {registered['version']} "
@@ -162,5 +184,6 @@ def _data(first: Outcome) -> Sequence[str | Table]:
         Table(
             ["class", "input", "validation", "test"],
             [[label, *(f"{n:,}" for n in row)] for label, *row in counts],
+            seeds=[[about.seed]] * len(about.classes),
         ),
     ]

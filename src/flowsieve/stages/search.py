@@ -11,6 +11,7 @@ from flowsieve.experiments.shared_study import STORAGE_VARIABLE, shared_url
 from flowsieve.experiments.trials import Trials
 from flowsieve.models.specs import NetworkSpec
 from flowsieve.params import TUNED, Params
+from flowsieve.studies.parents import log_search
 from flowsieve.tracking.logbook import data_tags
 from flowsieve.tracking.runs import start_run
 from flowsieve.training.outcome import load_outcomes
@@ -28,9 +29,8 @@ def _search(name: str, folder: Path, params: Params, split: Split) -> NetworkSpe
             params=params.search.model_dump() | {"study": trials.name}, tags=data_tags(split.about)
         )
         trials.run(parent)
-        winner = trials.winner()
-        parent.log({"best_weight_cap": winner.weight_cap or 0, "best_dropout": winner.dropout})
-    return winner
+        log_search(parent, trials.study, params.search.trials, split.about, split.sizes)
+    return trials.winner()
 
 
 def run(params: Params) -> None:
@@ -38,7 +38,7 @@ def run(params: Params) -> None:
     winner = _search("search", paths.RUNS / "search", params, split)
     # Training repeats exactly, so this is the winning trial's model.
     known = load_outcomes(paths.RUNS / "sto", params.seeds[:1])
-    save_model_outputs(TUNED, [run_logged(TUNED, winner, split, known=known)])
+    save_model_outputs(TUNED, [run_logged(TUNED, winner, split, TUNED, known=known)])
 
 
 def work(params: Params) -> None:

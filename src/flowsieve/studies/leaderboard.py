@@ -5,12 +5,12 @@ from typing import cast
 
 from flowsieve import console, paths
 from flowsieve.datasets.split import read_split
-from flowsieve.experiments.execute import run_name
-from flowsieve.experiments.resume import resumable
+from flowsieve.experiments.resume import cross_fitted, resumable
 from flowsieve.experiments.tuning import tune_trees
 from flowsieve.models.specs import TreeSpec
-from flowsieve.output.canvas import png
-from flowsieve.output.page import Picture, Section, Table, write_page
+from flowsieve.output.canvas import picture
+from flowsieve.output.page import Section, Table, write_page
+from flowsieve.output.paper import write_exports
 from flowsieve.output.wording import STYLES, plus_minus
 from flowsieve.params import Params
 from flowsieve.studies import means
@@ -21,6 +21,7 @@ from flowsieve.tracking.runs import start_run
 from flowsieve.training.outcome import Outcome
 
 PAGE = paths.REPORTS / "leaderboard.html"
+EXPORTS = paths.PAPER / "leaderboard"
 
 
 def _is_plain_tree(spec: object) -> bool:
@@ -34,7 +35,7 @@ def run(params: Params) -> None:
 
     with start_run("leaderboard") as parent:
         n_runs = (len(specs) + len(untuned)) * len(seeds) + len(untuned) * settings.tree_trials
-        with resumable("Leaderboard", parent, n_runs) as resume:
+        with resumable("Leaderboard", parent, n_runs, seeds) as resume:
             # Tuned once, on the first seed, as `search` tunes STO. Few validation rows can mislead
             # the tuning, so the untuned trees compete as well.
             split = read_split(paths.MAIN_SAMPLE, seeds[0])
@@ -49,7 +50,10 @@ def run(params: Params) -> None:
             for seed in seeds:
                 split = read_split(paths.MAIN_SAMPLE, seed)
                 for name, spec in specs.items():
-                    models[name].append(resume(run_name(name, seed, seeds), spec, split))
+                    outcome = resume(name, spec, split)
+                    models[name].append(
+                        cross_fitted(name, outcome, split) if settings.cross_fit else outcome
+                    )
 
         results = {
             name: means.detector_figures(outcomes, budget) for name, outcomes in models.items()
@@ -69,9 +73,10 @@ def run(params: Params) -> None:
             data_tags(split.about),
         )
         parent.attach(PAGE)
+        parent.attach(EXPORTS)
     console.say(f"\n{described}")
     console.show_table(ranking.header, ranking.rows)
-    console.say(f"\nPage: {PAGE}")
+    console.say(f"\nPage: {PAGE}, with its tables and figures as files in {EXPORTS}")
 
 
 def _ranking(results: Mapping[str, Sequence[Figures]], best_tree: str | None) -> Table:
@@ -110,9 +115,12 @@ def _write(
         ]
         for name, outcomes in models.items()
     ]
+    evidence = (
+        "validation and cross-fitted training" if params.leaderboard.cross_fit else "validation"
+    )
     explanation = (
         "Test and unseen rows together. Every model is calibrated, and its threshold set for a false-alarm "
-        f"budget of {budget * 100:g} %, on validation rows. A figure after ± is half a 95 % interval over "
+        f"budget of {budget * 100:g} %, on {evidence} rows. A figure after ± is half a 95 % interval over "
         "seeds; differences are paired by seed, against the tree model that scores best here."
     )
     sections = [
@@ -121,7 +129,7 @@ def _write(
             [
                 explanation,
                 ranking,
-                Picture("Macro-F1 and false alarms", png(chart, described)),
+                picture("Macro-F1 and false alarms", chart, described),
             ],
         ),
         Section("Recall by class, %, with 95 % intervals", [means.recall_table(models, budget)]),
@@ -134,4 +142,5 @@ def _write(
         sections,
         first[0].record.about.source.simulated,
     )
+    write_exports(EXPORTS, sections, f"{described}.", params.seeds)
     return described

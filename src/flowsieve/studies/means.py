@@ -11,7 +11,12 @@ from flowsieve.output.wording import STYLES, plus_minus, with_range
 from flowsieve.training.outcome import Outcome
 
 Figures = Mapping[str, float]
+Outcomes = Mapping[str, Sequence[Outcome]]
 TITLES = [title for title, _, _ in STYLES.values()]
+
+
+def seeds_of(outcomes: Sequence[Outcome]) -> list[int]:
+    return [outcome.record.about.seed for outcome in outcomes]
 
 
 def mean_of(each_seed: Sequence[Figures], metric: str) -> Estimate:
@@ -65,12 +70,17 @@ def recall_table(models: Mapping[str, Sequence[Outcome]], budget: float) -> Tabl
         *columns,
         strict=True,
     )
-    return Table(["class", "flows", *models], list(rows))
+    usual = seeds_of(next(iter(models.values())))
+    titles = [
+        name if seeds_of(own) == usual else f"{name} (seed {own[0].record.about.seed})"
+        for name, own in models.items()
+    ]
+    return Table(["class", "flows", *titles], list(rows), name="Recall by class")
 
 
 def describe_data(outcomes: Sequence[Outcome]) -> str:
     record = outcomes[0].record
-    seeds = ", ".join(str(outcome.record.about.seed) for outcome in outcomes)
+    seeds = ", ".join(map(str, seeds_of(outcomes)))
     sizes = ", ".join(f"{size:,} {part}" for part, size in record.sizes.items() if size)
     if record.sizes["unseen"] and record.about.source.unseen_files:
         sizes += f" with {', '.join(record.about.source.unseen_files)}"

@@ -4,6 +4,10 @@ TITLE = (
     "Transformer Tokenization Strategies for Network Intrusion Detection: "
     "Addressing Class Imbalance Through Architecture Optimization"
 )
+SEED = 42
+# An epoch is one pass over its training rows, after our tenth for validation.
+ROWS_AN_EPOCH = 281 * 256
+EPOCHS, PATIENCE = 50, 10
 # Accuracy, precision, recall and F1. The study does not say how the last three are averaged.
 RESULTS = {
     "FTT, 100 K": (57.09, 52.34, 48.92, 50.56),

@@ -1,59 +1,94 @@
 """The study's seven figures, from our runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from flowsieve.evaluation.intervals import Estimate
-from flowsieve.output.canvas import png
-from flowsieve.output.page import Picture
+from flowsieve.output.canvas import picture
+from flowsieve.output.page import Picture, Table
 from flowsieve.params import RESIZED
 from flowsieve.studies import plots, published
-from flowsieve.studies.means import argmax_figures, describe_data, mean_of, paired
+from flowsieve.studies.means import (
+    TITLES,
+    Outcomes,
+    argmax_figures,
+    cells,
+    describe_data,
+    mean_of,
+    paired,
+)
 from flowsieve.tracking import charts
 from flowsieve.training.outcome import Outcome
 
-Outcomes = Mapping[str, Sequence[Outcome]]
 # A title, a figure and its caption.
 Drawn = tuple[str, Figure, str]
+
+
+class Stair(NamedTuple):
+    name: str
+    detail: str
+    # The accuracy before and after, in percent.
+    start: float
+    end: float
+    gain: Estimate
 
 
 def _points(estimate: Estimate) -> Estimate:
     return Estimate(*(part * 100 for part in estimate))
 
 
-def seven_figures(models: Outcomes, ablation: Outcomes, always_benign: float) -> list[Picture]:
-    results = {name: argmax_figures(outcomes) for name, outcomes in models.items()}
-    level = {name: mean_of(values, "accuracy").value * 100 for name, values in results.items()}
-    rows = {name: models[name][0].record.sizes["train"] for name in ("sto", RESIZED)}
-    fewer, more = sorted(rows, key=rows.__getitem__)
-    changes = {
-        "tokenization": ("ftt", "stb"),
-        "architecture": ("stb", "sto"),
-        "more data": (fewer, more),
+def stairs(models: Outcomes) -> list[Stair]:
+    """From the first model to STO on the most rows. Each step starts where the last ended."""
+    rows = {name: outcomes[0].record.sizes["train"] for name, outcomes in models.items()}
+    fewer, more = sorted(("sto", RESIZED), key=rows.__getitem__)
+    path = [*["ftt"] * ("ftt" in models), "stb", fewer, more]
+    details = {
+        "tokenization": "FTT → STB",
+        # A small input has no larger sample, so STO steps down to fewer rows first.
+        "architecture": "STB → STO" + f"\non {rows[fewer]:,} rows" * (fewer == RESIZED),
+        "more data": f"{rows[fewer]:,} → {rows[more]:,} rows",
     }
-    changes = {name: pair for name, pair in changes.items() if pair[0] in models}
-
-    first = "ftt" if "ftt" in models else "stb"
-    details = {name: f"{old.upper()} → {new.upper()}" for name, (old, new) in changes.items()}
-    details["more data"] = f"{rows[fewer]:,} → {rows[more]:,} rows"
-    bars: list[tuple[str, float | None, float]] = [(first.upper(), None, level[first])]
-    bars += [
-        (f"{name}\n{details[name]}", level[old], level[new]) for name, (old, new) in changes.items()
+    return [
+        Stair(
+            name,
+            details[name],
+            *(mean_of(values, "accuracy").value * 100 for values in (old, new)),
+            _points(paired(new, old, "accuracy")),
+        )
+        for name, (old, new) in zip(
+            list(details)[1 - len(path) :],
+            pairwise(argmax_figures(models[name]) for name in path),
+            strict=True,
+        )
     ]
-    bars.append((f"STO\n{rows[more]:,} rows", None, level[more]))
-    gains = {
-        name: _points(paired(results[new], results[old], "accuracy"))
-        for name, (old, new) in changes.items()
-    }
 
+
+def ablation_table(ablation: Outcomes) -> Table:
+    rows = [[name, *cells(argmax_figures(outcomes))] for name, outcomes in ablation.items()]
+    return Table(["step", *TITLES], rows, name="Ablation")
+
+
+def ablation_figure(ablation: Outcomes) -> Figure:
     steps = {name: argmax_figures(outcomes) for name, outcomes in ablation.items()}
-    ablation_chart = plots.ablation_chart(
+    return plots.ablation_chart(
         {name: _points(mean_of(values, "accuracy")) for name, values in steps.items()},
         [mean_of(values, "macro_f1") for values in steps.values()],
         published.ABLATION if len(steps) == len(published.ABLATION) else None,
     )
 
+
+def seven_figures(models: Outcomes, ablation: Outcomes, always_benign: float) -> list[Picture]:
+    steps = stairs(models)
+    most_rows = max(models[name][0].record.sizes["train"] for name in ("sto", RESIZED))
+    bars = [
+        ("FTT" if "ftt" in models else "STB", None, steps[0].start),
+        *((f"{step.name}\n{step.detail}", step.start, step.end) for step in steps),
+        (f"STO\n{most_rows:,} rows", None, steps[-1].end),
+    ]
+    gains = {step.name: step.gain for step in steps}
     caption = f"{describe_data(models['sto'])}; dvc repro"
     waterfall = plots.waterfall_chart(bars, always_benign * 100)
     return numbered(
@@ -61,15 +96,16 @@ def seven_figures(models: Outcomes, ablation: Outcomes, always_benign: float) ->
             ("From FTT to STO with more data", waterfall, caption),
             *one_models_figures("STO", models["sto"][0]),
             ("Shares of the gain", plots.gains_chart(gains, published.GAINS), caption),
-            ("Ablation", ablation_chart, caption),
+            ("Ablation", ablation_figure(ablation), caption),
         ]
     )
 
 
 def one_models_figures(name: str, outcome: Outcome) -> list[Drawn]:
     test, classes = outcome.scores["test"], outcome.record.about.classes
-    figures = {
-        "training": plots.learning_chart(outcome.record.history),
+    history = outcome.record.history
+    figures = {"training": plots.learning_chart(history)} if history else {}
+    figures |= {
         "confusion matrix": charts.confusion_chart(test, classes),
         "ROC by class": charts.class_roc_chart(test, classes),
         "micro and macro ROC": charts.mean_roc_chart(test),
@@ -80,6 +116,6 @@ def one_models_figures(name: str, outcome: Outcome) -> list[Drawn]:
 
 def numbered(drawn: Sequence[Drawn]) -> list[Picture]:
     return [
-        Picture(f"Figure {number}. {title}", png(figure, caption))
+        picture(f"Figure {number}. {title}", figure, caption)
         for number, (title, figure, caption) in enumerate(drawn, 1)
     ]

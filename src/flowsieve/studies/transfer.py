@@ -14,7 +14,6 @@ from flowsieve.datasets.split import Rows, Split
 from flowsieve.errors import FlowsieveError
 from flowsieve.evaluation.confusion import confusion, summary
 from flowsieve.evaluation.intervals import over_seeds
-from flowsieve.experiments.execute import run_name
 from flowsieve.experiments.resume import resumable
 from flowsieve.flows import exporters
 from flowsieve.flows.convert import convert
@@ -28,7 +27,7 @@ _METRICS = {"detection_rate": "attacks flagged %", "false_alarm_rate": "false al
 
 
 def _pool(params: Params, name: str, scratch: Path) -> Pool:
-    folder = Path(params.transfer.data_sets[name])
+    folder = paths.project_folder() / params.transfer.data_sets[name]
     if not (files := flow_files(folder)):
         raise FlowsieveError(f"{folder}: holds no flow files, but transfer.data_sets names it.")
     raw = scratch / f"{name}.parquet"
@@ -62,7 +61,7 @@ def run(params: Params) -> None:
     found: dict[tuple[str, str, str], list[dict[str, float]]] = {}
     with TemporaryDirectory() as scratch, start_run("transfer") as parent:
         pools = {name: _pool(params, name, Path(scratch)) for name in names}
-        with resumable("Transfer", parent, len(names) * len(models) * len(seeds)) as resume:
+        with resumable("Transfer", parent, len(names) * len(models) * len(seeds), seeds) as resume:
             for seed in seeds:
                 splits = {
                     name: make_split(pool, params.sample, params.split, seed)
@@ -73,7 +72,7 @@ def run(params: Params) -> None:
                     edges = np.cumsum([0, *map(len, foreign)])
                     for model, spec in specs.items():
                         outcome = resume(
-                            run_name(f"{model} on {name}", seed, seeds),
+                            f"{model} on {name}",
                             spec,
                             replace(
                                 split, unseen=split.unseen[:0], foreign=sum(foreign[1:], foreign[0])
@@ -107,12 +106,8 @@ def run(params: Params) -> None:
         )
         lead = f"{sizes}. Seeds {', '.join(map(str, seeds))}; mlflow run . -e transfer."
         legend = f"Each cell is {' / '.join(_METRICS.values())}, as calibrated detectors."
-        write_page(
-            PAGE,
-            "flowsieve transfer",
-            lead,
-            [Section("Train on one, test on another", [legend, matrix])],
-        )
+        sections = [Section("Train on one, test on another", [legend, matrix])]
+        write_page(PAGE, "flowsieve transfer", lead, sections)
         parent.log(params=params.transfer.model_dump() | {"seeds": seeds})
         parent.attach(PAGE)
     console.say(f"\n{lead}\n{legend}")

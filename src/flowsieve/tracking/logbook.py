@@ -1,5 +1,8 @@
 """What an experiment's run holds: parameters, metrics, tables and figures."""
 
+import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,24 +12,60 @@ from flowsieve.datasets.split import About
 from flowsieve.evaluation.confusion import per_class, reweighted
 from flowsieve.evaluation.metrics import areas, figures, log_loss
 from flowsieve.evaluation.predictions import Scores
-from flowsieve.models.specs import Spec
+from flowsieve.models.specs import NetworkSpec, Spec
 from flowsieve.output.canvas import png
 from flowsieve.output.writers import spreadsheet_text
 from flowsieve.tracking import charts
-from flowsieve.tracking.runs import Run
+from flowsieve.tracking.runs import Run, find_runs, start_run
 from flowsieve.training.outcome import Outcome
 
+# isort: split
+from mlflow.entities import Dataset, DatasetInput, InputTag
+
 _PREFIXES = {"validation": "val", "test": "test"}
+# An ablation step's name is the user's text. In a search, `_` stands for any character.
+_UNQUOTABLE = re.compile(r"[^A-Za-z0-9 +,-]")
 
 
 def data_tags(about: About) -> dict[str, str]:
     return {"data": about.source.name, "simulated": str(about.source.simulated).lower()}
 
 
-def log_setup(run: Run, spec: Spec, about: About, data_hash: str, sizes: dict[str, int]) -> None:
+def run_name(model: str, seed: int, seeds: Sequence[int]) -> str:
+    return model if len(seeds) == 1 else f"{model}, seed {seed}"
+
+
+def _dataset(about: About, part: str, digest: str, rows: int) -> DatasetInput:
+    origin = about.source
+    files = origin.files + origin.unseen_files * (part == "unseen")
+    kind, source = (
+        ("code", {"tags": {"mlflow.source.name": "flowsieve's simulator"}})
+        if origin.simulated
+        else ("local", {"uri": ", ".join(files)[:5000]})
+    )
+    profile = {"num_rows": rows, "part": part, "seed": about.seed}
+    return DatasetInput(
+        Dataset(origin.name[:500], digest, kind, json.dumps(source), profile=json.dumps(profile)),
+        [InputTag("mlflow.data.context", part)],
+    )
+
+
+def log_setup(
+    run: Run,
+    model: str,
+    spec: Spec,
+    about: About,
+    data_hash: str,
+    sizes: dict[str, int],
+    digests: dict[str, str],
+) -> None:
     settings = dict(spec) | spec.model_dump()
     training = settings.pop("training", None) or {}
+    if isinstance(spec, NetworkSpec) and spec.training:
+        n_rows = spec.training.rows_an_epoch(sizes["train"], about.source.simulated)
+        training["rows_an_epoch"] = n_rows
     data = {
+        "model": model,
         "seed": about.seed,
         "split": about.method,
         "data_hash": data_hash,
@@ -36,6 +75,13 @@ def log_setup(run: Run, spec: Spec, about: About, data_hash: str, sizes: dict[st
     }
     rows = {f"{part}_rows": size for part, size in sizes.items()}
     run.log(params=settings | training | data | rows, tags=data_tags(about))
+    run.log_inputs(
+        [
+            _dataset(about, part, digests.get(part, f"{data_hash}-{part}"), size)
+            for part, size in sizes.items()
+            if size
+        ]
+    )
 
 
 def log_epoch(run: Run, record: dict[str, float]) -> None:
@@ -73,6 +119,35 @@ def log_results(run: Run, outcome: Outcome) -> None:
         metrics |= {f"unseen_recall/{label}": value for label, value in recalls}
     run.log(metrics)
     _log_files(run, outcome.scores[shown], shown, tables[shown], record.about)
+
+
+def log_again(run: Run, model: str, outcome: Outcome) -> None:
+    record = outcome.record
+    log_setup(run, model, record.spec, record.about, record.data_hash, record.sizes, record.digests)
+    run.log(tags={"reused": "true"})
+    for epoch in record.history:
+        log_epoch(run, epoch)
+    log_results(run, outcome)
+
+
+def runs_of(model: str, outcome: Outcome, *conditions: str) -> list[Run]:
+    """The runs that hold this very training, which its duration tells from any repeat of it."""
+    record = outcome.record
+    return find_runs(
+        f"params.data_hash = '{record.data_hash}'",
+        f"params.model LIKE '{_UNQUOTABLE.sub('_', model)}'",
+        f"metrics.seconds > {record.seconds - 1e-7:.9f}",
+        f"metrics.seconds < {record.seconds + 1e-7:.9f}",
+        *conditions,
+    )
+
+
+def new_run_of(
+    model: str, outcome: Outcome, seeds: Sequence[int], parent: Run | None = None, title: str = ""
+) -> Run:
+    with start_run(run_name(title or model, outcome.record.about.seed, seeds), parent) as run:
+        log_again(run, model, outcome)
+    return run
 
 
 def _measure(scores: Scores, classes: list[str]) -> tuple[dict[str, float], pd.DataFrame]:

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import textwrap
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -21,15 +21,28 @@ from flowsieve import console
 from flowsieve.errors import FlowsieveError
 from flowsieve.files import has_ended
 from flowsieve.paths import project_folder
-from flowsieve.tracking.store import artifact_root, connect, every_page, uses_own_database
+from flowsieve.tracking.store import (
+    artifact_root,
+    connect,
+    every_page,
+    how_to_open,
+    move_own_run,
+    uses_own_database,
+)
 
 # isort: split
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import DatasetInput, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 EXPERIMENT = "flowsieve"
+# Set by an entry point whose settings are not those of params.yaml.
+OVERRIDES_VARIABLE = "FLOWSIEVE_OVERRIDES"
+# DVC sets this for the stages of `dvc exp run`, queued or not.
+_DVC_EXPERIMENT_VARIABLE = "DVC_EXP_BASELINE_REV"
+_DEFAULT_EXPERIMENT_ID = "0"
 _PROCESS_TAG = "process"
+_COMPARE_TAG = "compare"
 _Answer = TypeVar("_Answer")
 _RUNNING = "attributes.status = 'RUNNING'"
 
@@ -63,6 +76,8 @@ _send = _Sender()
 class Run:
     id: str
     experiment_id: str
+    # The parameters that `mlflow run` has logged, which MLflow lets nobody change.
+    given: frozenset[str] = frozenset()
 
     def log(
         self,
@@ -76,10 +91,17 @@ class Run:
         known = {key: value for key, value in metrics.items() if not math.isnan(value)}
         batch = (
             [Metric(_key(key), value, now, step) for key, value in known.items()],
-            [Param(key, str(value)[:6000]) for key, value in params.items()],
+            [
+                Param(key, str(value)[:6000])
+                for key, value in params.items()
+                if key not in self.given
+            ],
             [RunTag(key, str(value)[:5000]) for key, value in tags.items()],
         )
         _send(lambda client: client.log_batch(self.id, *batch))
+
+    def log_inputs(self, inputs: Sequence[DatasetInput]) -> None:
+        _send(lambda client: client.log_inputs(self.id, list(inputs)))
 
     def attach(self, path: Path) -> None:
         log = MlflowClient.log_artifacts if path.is_dir() else MlflowClient.log_artifact
@@ -91,6 +113,13 @@ class Run:
 
 def is_unlogged() -> bool:
     return _send.has_given_up
+
+
+def side_experiment() -> str | None:
+    """What this process is part of, if that is not the project as params.yaml has it."""
+    if OVERRIDES_VARIABLE in os.environ:
+        return "a run with overrides"
+    return "a DVC experiment" if _DVC_EXPERIMENT_VARIABLE in os.environ else None
 
 
 def _key(name: str) -> str:
@@ -133,6 +162,55 @@ def _experiment_id() -> str:
     return str(experiment.experiment_id)
 
 
+def find_runs(*conditions: str) -> list[Run]:
+    """Among the project's finished runs, the latest first."""
+    query = " and ".join([*conditions, "attributes.status = 'FINISHED'"])
+    found = _send(lambda client: every_page(client.search_runs, [_experiment_id()], query))
+    return [Run(run.info.run_id, run.info.experiment_id) for run in found or []]
+
+
+def set_to_compare(runs: Sequence[Run]) -> None:
+    for stale in set(find_runs(f"tags.{_COMPARE_TAG} = 'true'")) - set(runs):
+        stale.log(tags={_COMPARE_TAG: "false"})
+    for run in runs:
+        run.log(tags={_COMPARE_TAG: "true"})
+
+
+def say_where(experiment_id: str | None = None, to_compare: bool = False) -> None:
+    # Without `workflowType`, MLflow opens its GenAI view, which shows no runs.
+    page = f"experiments/{experiment_id or _experiment_id()}/runs?workflowType=machine_learning"
+    if to_compare:
+        page += "&searchFilter=" + quote(f"tags.{_COMPARE_TAG}='true'")
+    console.say(f"MLflow UI: {how_to_open(page)}")
+
+
+@contextmanager
+def claimed_run(name: str) -> Iterator[str]:
+    """Take the run that `mlflow run` has opened out of `Default`, and yield its experiment."""
+    client, opened = connect(), os.environ.get("MLFLOW_RUN_ID")
+    run = client.get_run(opened) if opened else None
+    if run is None or run.info.experiment_id != _DEFAULT_EXPERIMENT_ID:
+        yield run.info.experiment_id if run else _experiment_id()
+    elif uses_own_database():
+        move_own_run(run.info.run_id, _experiment_id())
+        client.update_run(run.info.run_id, name=name)
+        yield _experiment_id()
+    else:
+        # A server cannot move a run, so a new one takes its place.
+        tags = run.data.tags | {"mlflow.runName": name}
+        new = client.create_run(_experiment_id(), tags=tags).info.run_id
+        client.log_batch(new, params=[Param(*pair) for pair in run.data.params.items()])
+        client.set_tag(run.info.run_id, "continued_as", new)
+        client.set_terminated(run.info.run_id)
+        client.delete_run(run.info.run_id)
+        os.environ["MLFLOW_RUN_ID"] = new
+        try:
+            yield _experiment_id()
+        except BaseException:
+            _send(lambda client: client.set_terminated(new, "FAILED"))
+            raise
+
+
 def this_process() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
@@ -159,9 +237,12 @@ def _close_abandoned_runs(experiment_id: str) -> None:
 def _open_run(client: MlflowClient, name: str, parent: Run | None) -> Run:
     """Under `mlflow run`, the first run without a parent is the one that MLflow has opened."""
     tags = _git_tags() | {_PROCESS_TAG: this_process()}
+    if overrides := os.environ.get(OVERRIDES_VARIABLE):
+        tags["overrides"] = overrides[:5000]
     if parent is None and (opened := os.environ.pop("MLFLOW_RUN_ID", None)):
         client.update_run(opened, name=name)
-        run = Run(opened, client.get_run(opened).info.experiment_id)
+        found = client.get_run(opened)
+        run = Run(opened, found.info.experiment_id, frozenset(found.data.params))
         run.log(tags=tags)
     else:
         experiment_id = parent.experiment_id if parent else _experiment_id()

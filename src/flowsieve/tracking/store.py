@@ -70,11 +70,13 @@ def without_password(uri: str) -> str:
     return re.sub(r"(://[^:/@]*):[^@]*@", r"\1:***@", uri)
 
 
-def ui_command() -> str:
+def how_to_open(page: str) -> str:
+    """Say how to get to a page of the MLflow UI."""
     uri = without_password(tracking_uri())
     if uri.startswith("http"):
-        return f"open {uri}"
-    return "uv run mlflow ui" + ("" if uses_own_database() else f" --backend-store-uri {uri}")
+        return f"open {uri.rstrip('/')}/#/{page}"
+    store = "" if uses_own_database() else f" --backend-store-uri {uri}"
+    return f"run `uv run mlflow ui{store}`, and open http://127.0.0.1:5000/#/{page}"
 
 
 def project_lock() -> FileLock:
@@ -165,6 +167,14 @@ def _open_own_database(uri: str) -> MlflowClient:
                             {"here": here, "old": old},
                         )
     return client
+
+
+def move_own_run(run_id: str, experiment_id: str) -> None:
+    """No call of MLflow's moves a run, so this works in the project's own database alone."""
+    with closing(sqlite3.connect(_own_database(), timeout=60)) as database, database:
+        database.execute(
+            "UPDATE runs SET experiment_id = ? WHERE run_uuid = ?", (experiment_id, run_id)
+        )
 
 
 @contextmanager

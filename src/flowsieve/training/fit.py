@@ -2,10 +2,13 @@
 
 import time
 
+import numpy as np
+
 from flowsieve.datasets.split import Split
 from flowsieve.evaluation.predictions import Scores
-from flowsieve.models.specs import NetworkSpec, Spec, TreeSpec
-from flowsieve.runtime import Runner
+from flowsieve.models.graph import Graph
+from flowsieve.models.specs import AverageSpec, NetworkSpec, Spec, TreeSpec, changed
+from flowsieve.runtime import INPUT, Runner
 from flowsieve.training.outcome import Fitted, OnEpoch, Outcome, Record, State
 from flowsieve.training.trees import always_benign, train_trees
 
@@ -19,11 +22,21 @@ def fit(
         from flowsieve.training.neural import train_network
 
         return train_network(spec, visible, on_epoch, start)
+    if isinstance(spec, AverageSpec):
+        return _average(spec, visible)
     if not isinstance(spec, TreeSpec):
         return always_benign(visible)
-    if spec.on_network is None:
-        return train_trees(spec, visible)
-    return train_trees(spec, visible, Runner(fit(spec.on_network, visible).onnx or b"", "hidden"))
+    return train_trees(spec, visible, spec.on_network and fit(spec.on_network, visible).onnx)
+
+
+def _average(spec: AverageSpec, split: Split) -> Fitted:
+    members = [fit(changed(own, without=own.without + spec.without), split) for own in spec.members]
+    graph = Graph(len(split.schema.features))
+    each = [graph.include(member.onnx or b"", INPUT, "logits") for member in members]
+    onnx = graph.finish(logits=graph.op("Mean", *(graph.op("LogSoftmax", own) for own in each)))
+    # The members' biases are averaged along with their logarithms.
+    weights = np.exp(np.mean([np.log(member.class_weights) for member in members], axis=0))
+    return Fitted(Runner(onnx, "logits"), members[0].class_counts, weights, onnx=onnx)
 
 
 def run_experiment(
@@ -42,6 +55,7 @@ def run_experiment(
         history=fitted.history,
         n_parameters=fitted.n_parameters,
         seconds=time.monotonic() - started,
+        digests=split.part_digests,
     )
     parts = {
         "validation": split.validation,

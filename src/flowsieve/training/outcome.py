@@ -17,6 +17,8 @@ from flowsieve.models.encodings import Encoding
 from flowsieve.models.specs import Spec
 
 STATE_FILE = "state.npz"
+# Older code takes the first for a sign that a state lies beside it.
+_NETWORK_FILE, _OTHER_GRAPH_FILE = "network.onnx", "model.onnx"
 # Gets each epoch's record, and stops the training by returning True.
 OnEpoch = Callable[[dict[str, float]], bool | None]
 
@@ -55,8 +57,8 @@ class Fitted:
     class_counts: NDArray[np.int64]
     class_weights: NDArray[np.float64]
     history: list[dict[str, float]] = field(default_factory=list)
-    # Networks only.
     onnx: bytes | None = None
+    # Networks only.
     n_parameters: int | None = None
     state: State | None = None
 
@@ -79,6 +81,8 @@ class Record(BaseModel, frozen=True):
     history: list[dict[str, float]]
     n_parameters: int | None
     seconds: float
+    # By part. Older records have none.
+    digests: dict[str, str] = {}
 
     @property
     def n_flows(self) -> int:
@@ -112,7 +116,11 @@ class Outcome:
         about, counts, evidence = self.record.about, self.record.class_counts, self.evidence
         shift = np.divide(about.priors or about.input_counts, np.maximum(counts, 1))
         scaled = fit_probabilities(evidence, self.record.class_weights, shift)
-        return fit_threshold(scaled, self.scores["validation"], evidence, about.classes, budget)
+        fitted = fit_threshold(scaled, self.scores["validation"], evidence, about.classes, budget)
+        if not (tilt := self.record.spec.tilt):
+            return fitted
+        true_counts = np.maximum(about.priors or about.input_counts, 1e-9)
+        return replace(fitted, tilts=-tilt * np.log(true_counts[1:] / true_counts.sum()))
 
     def save(self, folder: Path) -> None:
         with replacing(folder) as draft:
@@ -123,7 +131,9 @@ class Outcome:
             for part, scores in self.scores.items():
                 np.savez(draft / f"{part}.npz", y=scores.y, logits=scores.logits)
             if self.onnx:
-                (draft / "network.onnx").write_bytes(self.onnx)
+                (draft / (_NETWORK_FILE if self.state else _OTHER_GRAPH_FILE)).write_bytes(
+                    self.onnx
+                )
             if self.state:
                 self.state.save(draft / STATE_FILE)
 
@@ -135,11 +145,10 @@ class Outcome:
             if (path := folder / f"{part}.npz").exists():
                 with np.load(path) as arrays:
                     scores[part] = Scores(arrays["y"], arrays["logits"], record.about.priors)
-        if not (folder / "network.onnx").exists():
-            return cls(record, scores, None, None)
-        return cls(
-            record, scores, (folder / "network.onnx").read_bytes(), State.load(folder / STATE_FILE)
-        )
+        if (path := folder / _NETWORK_FILE).exists():
+            return cls(record, scores, path.read_bytes(), State.load(folder / STATE_FILE))
+        path = folder / _OTHER_GRAPH_FILE
+        return cls(record, scores, path.read_bytes() if path.exists() else None, None)
 
 
 def outcome_folder(folder: Path, seed: int) -> Path:

@@ -1,16 +1,23 @@
 """Fit the models that are no networks: trees, and calling everything benign."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from flowsieve.datasets.split import Split
-from flowsieve.models.encodings import fill_gaps, training_medians, visible_columns
+from flowsieve.errors import FlowsieveError
+from flowsieve.models.encodings import add_gap_filling, training_medians, visible_columns
+from flowsieve.models.graph import Graph
 from flowsieve.models.specs import TreeSpec
-from flowsieve.runtime import Floats
+from flowsieve.runtime import INPUT, Runner
 from flowsieve.training.outcome import Fitted, class_weights
+
+# The newest that all the converters write.
+_OPSET = 15
+# In probability, as a mean over rows. A cut that is rounded to 32 bits may move an odd row.
+_TOLERANCE = 0.01
+_ROWS_CHECKED = 512
 
 
 def build_trees(spec: TreeSpec, seed: int) -> Any:
@@ -49,41 +56,70 @@ def build_trees(spec: TreeSpec, seed: int) -> Any:
     )
 
 
-def train_trees(
-    spec: TreeSpec, split: Split, embed: Callable[[Floats], Floats] | None = None
-) -> Fitted:
+def _converted(spec: TreeSpec, model: Any, n_inputs: int) -> bytes:
+    """The libraries' graph of fitted trees, with the output `probabilities`."""
+    if spec.kind == "forest":
+        from skl2onnx import to_onnx
+
+        example = np.zeros((1, n_inputs), np.float32)
+        opsets = {"": _OPSET, "ai.onnx.ml": 1}
+        graph = to_onnx(model, example, options={"zipmap": False}, target_opset=opsets)
+    else:
+        from onnxmltools import convert_lightgbm, convert_xgboost
+        from onnxmltools.convert.common.data_types import FloatTensorType
+
+        shape = [("rows", FloatTensorType([None, n_inputs]))]
+        graph = (
+            convert_xgboost(model, "trees", shape, target_opset=_OPSET)
+            if spec.kind == "xgboost"
+            else convert_lightgbm(model, "trees", shape, target_opset=_OPSET, zipmap=False)
+        )
+    return bytes(graph.SerializeToString())
+
+
+def _add_inputs(graph: Graph, spec: TreeSpec, split: Split) -> str:
     train, schema = split.train, split.schema
+    visible = visible_columns(schema, spec.without)
+    numeric = [at for at in visible if schema.features[at] not in schema.categorical]
+    filled = add_gap_filling(graph, training_medians(train.x))
+    columns = [graph.op("Gather", filled, numeric, axis=1)]
+    # Trees get every category as a column of its own.
+    for at in (at for at in visible if at not in numeric):
+        is_code = graph.op(
+            "Equal", graph.op("Gather", INPUT, [at], axis=1), np.unique(train.x[:, at])
+        )
+        columns.append(graph.op("Cast", is_code, to=1))
+    return graph.op("Concat", *columns, axis=1)
+
+
+def train_trees(spec: TreeSpec, split: Split, network: bytes | None = None) -> Fitted:
+    """Given a `network`, the trees see its last hidden layer, not the features."""
+    train, graph = split.train, Graph(len(split.schema.features))
     counts = np.bincount(train.y, minlength=len(split.about.classes))
     weights = class_weights(spec, counts)
-    medians = training_medians(train.x)
-    visible = visible_columns(schema, spec.without)
-    # Trees get every category as a column of its own.
-    categories = {
-        at: np.unique(train.x[:, at]) for at in visible if schema.features[at] in schema.categorical
-    }
-    numeric = [at for at in visible if at not in categories]
-
-    def inputs(x: Floats) -> Floats:
-        if embed:
-            return embed(x)
-        one_hot = (x[:, [at]] == codes for at, codes in categories.items())
-        return np.hstack([fill_gaps(x, medians)[:, numeric], *one_hot])
+    seen = graph.include(network, INPUT, "hidden") if network else _add_inputs(graph, spec, split)
+    inputs = Runner(graph.finish(inputs=seen), "inputs")
 
     present, y = np.unique(train.y, return_inverse=True)
-    model = build_trees(spec, split.about.seed).fit(
-        inputs(train.x), y, sample_weight=weights[train.y]
-    )
+    x = inputs(train.x)
+    model = build_trees(spec, split.about.seed).fit(x, y, sample_weight=weights[train.y])
+    own = graph.include(_converted(spec, model, x.shape[1]), seen, "probabilities")
     # A forest's vote of zero means "under one tree", not "impossible".
     floor = 0.1 / spec.n_trees / len(counts) if spec.kind == "forest" else 1e-30
+    probabilities = graph.op("Relu", graph.op("MatMul", own, np.eye(len(counts))[present]))
+    onnx = graph.finish(logits=graph.op("Log", graph.op("Add", probabilities, floor)))
 
-    def logits(x: Floats) -> Floats:
-        probabilities = np.zeros((len(x), len(counts)))
-        if len(x):
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
-                probabilities[:, present] = model.predict_proba(inputs(x))
-        return np.log(probabilities + floor).astype(np.float32)
-
-    return Fitted(logits, counts, weights)
+    # Reported scores come from the exported graph, which is what people deploy.
+    logits = Runner(onnx, "logits")
+    rows = split.validation.x[:: -(-len(split.validation) // _ROWS_CHECKED)]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        apart = np.abs(np.exp(logits(rows))[:, present] - model.predict_proba(inputs(rows)))
+    if not (difference := apart.max(axis=1).mean()) <= _TOLERANCE:
+        raise FlowsieveError(
+            f"the exported graph differs from the {spec.kind} model: on {len(rows):,} validation "
+            f"rows, probabilities are {difference:.2g} apart on average."
+        )
+    return Fitted(logits, counts, weights, onnx=onnx)
 
 
 def always_benign(split: Split) -> Fitted:

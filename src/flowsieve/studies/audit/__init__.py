@@ -2,6 +2,7 @@
 
 from flowsieve import console, paths
 from flowsieve.output.page import Section, Table, write_page
+from flowsieve.output.paper import write_exports
 from flowsieve.params import Params
 from flowsieve.studies.audit import claims, leakage
 from flowsieve.studies.audit.cells import Cells
@@ -10,6 +11,7 @@ from flowsieve.tracking.logbook import data_tags
 from flowsieve.tracking.runs import start_run
 
 PAGE = paths.REPORTS / "audit.html"
+EXPORTS = paths.PAPER / "audit"
 
 
 def run(params: Params) -> None:
@@ -43,9 +45,11 @@ def run(params: Params) -> None:
             sections,
             sto[0].record.about.source.simulated,
         )
+        write_exports(EXPORTS, sections, f"{caption}.", params.audit.seeds)
         parent.attach(PAGE)
+        parent.attach(EXPORTS)
 
     first = next(part for part in sections[0].parts if isinstance(part, Table))
     console.say(f"\n{caption}")
     console.show_table(first.header, first.rows, left=first.left)
-    console.say(f"\nPage: {PAGE}")
+    console.say(f"\nPage: {PAGE}, with its tables and figures as files in {EXPORTS}")

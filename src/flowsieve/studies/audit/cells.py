@@ -59,13 +59,12 @@ class Cells:
     def run(self, parent: Run) -> None:
         distinct = {repr(cell): (name, cell) for name, cell in reversed(self._planned.items())}
         n_runs = sum(len(cell.seeds) for _, cell in distinct.values())
-        with resumable("Audit", parent, n_runs) as resume:
+        with resumable("Audit", parent, n_runs, self.params.audit.seeds) as resume:
             done: dict[str, list[Outcome]] = {}
             for name, cell in self._planned.items():
                 if repr(cell) not in done:
                     done[repr(cell)] = [
-                        resume(f"{name}, seed {seed}", cell.spec, self._rows(cell, seed))
-                        for seed in cell.seeds
+                        resume(name, cell.spec, self._rows(cell, seed)) for seed in cell.seeds
                     ]
                 self._outcomes[name] = done[repr(cell)]
 

@@ -1,7 +1,8 @@
 """The study's claims: the cells that test each one, and its row in the table."""
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from flowsieve.output.wording import STYLES, with_range
 from flowsieve.studies import published
 from flowsieve.studies.audit import pictures
 from flowsieve.studies.audit.cells import Cells
-from flowsieve.studies.means import TITLES, argmax_figures
+from flowsieve.studies.means import TITLES, argmax_figures, seeds_of
 from flowsieve.studies.means import cells as table_cells
+from flowsieve.training.outcome import Record
 
 HOLDS, SMALLER, FAILS, UNCLEAR = (
     "holds",
@@ -24,6 +26,7 @@ HOLDS, SMALLER, FAILS, UNCLEAR = (
     "does not hold",
     "too few rows or seeds to tell",
 )
+UNDERTRAINED = "cannot tell: undertrained"
 SHARES = {"1/8": 1 / 8, "1/3": 1 / 3, "2/3": 2 / 3}
 # The study gives these two claims no figure, so the audit has to.
 _EXPLOSION_FACTOR = 10
@@ -39,7 +42,11 @@ _HEADER = (
     "macro-F1",
     "false alarms, points",
 )
-Row = list[str]
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    seeds: list[int]
 
 
 def on_gain(ours: Estimate, claimed: float) -> str:
@@ -66,24 +73,49 @@ def on_count(sure: int, undecided: int, claimed: int) -> str:
     return HOLDS if sure >= claimed else FAILS if sure + undecided < claimed else UNCLEAR
 
 
-def _token_cells(cells: Cells) -> dict[str, NetworkSpec]:
+def is_undertrained(record: Record) -> bool:
+    """Whether it got less than the study's training, in all or before it could be stopped."""
+    if not isinstance(record.spec, NetworkSpec) or not (training := record.spec.training):
+        return False
+    rows = training.rows_an_epoch(record.sizes["train"], record.about.source.simulated)
+    patience = training.stop_patience if training.schedule == "plateau" else training.epochs
+    return (
+        rows * training.epochs < published.ROWS_AN_EPOCH * published.EPOCHS
+        or rows * patience < published.ROWS_AN_EPOCH * published.PATIENCE
+    )
+
+
+def _token_tests(cells: Cells) -> Iterator[tuple[str, dict[str, NetworkSpec]]]:
+    """Each claim, with its cell of many tokens and its cell of one."""
     params = cells.params
-    cap = params.network("sto").weight_cap
-    specs = {
-        f"{model}, {weights}, {encoding}": changed(
-            params.network(model),
-            weight_cap=cap if weights == "capped" else None,
-            encoding=encoding,
+    for test in params.audit.tokens:
+        is_ftt = " " in test
+        weights, encoding = test.split() if is_ftt else ("capped", "signed_log")
+        cap = params.network("sto").weight_cap if weights == "capped" else None
+        many, one = (
+            changed(params.network(model), weight_cap=cap, encoding=encoding)
+            for model in ("ftt", "stb")
         )
-        for model, weights, encoding in product(
-            ("ftt", "stb"), ("uncapped", "capped"), ("standard", "signed_log")
+        if params.audit.token_training_rows:
+            # Fewer rows save time only in a single pass.
+            many, one = (
+                changed(
+                    spec,
+                    training=(spec.training or params.training).model_dump() | {"min_steps": 0},
+                )
+                for spec in (many, one)
+            )
+        rival, setting = "one a feature" if is_ftt else f"{test} tokens", f"{weights}, {encoding}"
+        specs = (
+            {f"ftt, {setting}": many}
+            if is_ftt
+            else {f"{rival}, {setting}": changed(many, tokens=test)}
         )
-    }
-    for tokens in ("feature_own", "group"):
-        specs[f"{tokens} tokens, capped, signed_log"] = changed(
-            specs["ftt, capped, signed_log"], tokens=tokens
-        )
-    return specs
+        yield f"One token beats {rival} ({setting})", specs | {f"stb, {setting}": one}
+
+
+def _token_cells(cells: Cells) -> dict[str, NetworkSpec]:
+    return {name: spec for _, specs in _token_tests(cells) for name, spec in specs.items()}
 
 
 def same_size_mlp(sto: NetworkSpec) -> NetworkSpec:
@@ -111,7 +143,9 @@ def plan(cells: Cells) -> None:
     cells.plan("mlp of sto's size", same_size_mlp(sto))
     n_rows = len(cells.split(settings.seeds[0]).train)
     for name, share in SHARES.items():
-        cells.plan(f"sto on {name}", sto, training_rows=round(n_rows * share))
+        # The smaller shares are only drawn, and back no verdict.
+        seeds = settings.seeds if name == "2/3" else settings.seeds[:1]
+        cells.plan(f"sto on {name}", sto, seeds=seeds, training_rows=round(n_rows * share))
     for name, spec in _token_cells(cells).items():
         cells.plan(
             name, spec, seeds=settings.token_seeds, training_rows=settings.token_training_rows
@@ -127,11 +161,14 @@ def _row(
 ) -> Row:
     """The last two cells are the change from `old` to `new`, or `new`'s own figures."""
     weights = {new: 1.0} | ({old: -1.0} if old else {})
+    if any(is_undertrained(cells[name][0].record) for name in weights):
+        verdict = UNDERTRAINED
     others = [
         with_range(_change(cells, weights, metric), 1, STYLES[metric][2], "+" if old else "")
         for metric in ("macro_f1", "false_alarm_rate")
     ]
-    return [claim, verdict, study, ours + (" †" if len(cells[new]) == 1 else ""), *others]
+    claim += " †" * (len(cells[new]) == 1)
+    return Row([claim, verdict, study, ours, *others], seeds_of(cells[new]))
 
 
 def _gain_row(cells: Cells, claim: str, claimed: float, new: str, old: str) -> Row:
@@ -148,22 +185,8 @@ def _gain_row(cells: Cells, claim: str, claimed: float, new: str, old: str) -> R
 
 
 def _gain_rows(cells: Cells) -> Iterator[Row]:
-    for setting in (
-        name.removeprefix("ftt, ") for name in _token_cells(cells) if name.startswith("ftt")
-    ):
-        claim = f"One token beats one a feature ({setting})"
-        yield _gain_row(
-            cells, claim, published.GAINS["tokenization"], f"stb, {setting}", f"ftt, {setting}"
-        )
-    for tokens in ("feature_own", "group"):
-        claim = f"One token beats {tokens} tokens (capped, signed_log)"
-        yield _gain_row(
-            cells,
-            claim,
-            published.GAINS["tokenization"],
-            "stb, capped, signed_log",
-            f"{tokens} tokens, capped, signed_log",
-        )
+    for claim, (many, one) in _token_tests(cells):
+        yield _gain_row(cells, claim, published.GAINS["tokenization"], one, many)
     names = list(cells.params.ablation_steps())
     for step, (old, new) in zip(cells.params.ablation, pairwise(names), strict=False):
         if claimed := published.STEP_GAINS.get(step.name):
@@ -190,10 +213,10 @@ def _ratio_row(cells: Cells) -> Row:
         return _change(cells, {"sto": 1 - times, "stb": -1, "sto on 2/3": times}, "accuracy")
 
     verdict = on_ratio(lead(1), lead(published.ARCHITECTURE_OVER_DATA))
-    ours = f"leads by {with_range(lead(1), 1, 1, '+')}"
+    ours = with_range(lead(1), 1, 1, "+")
     return _row(
         cells,
-        "Architecture beats more data",
+        "Architecture beats more data (ours is its lead)",
         verdict,
         f"{published.ARCHITECTURE_OVER_DATA} to 1",
         ours,
@@ -213,10 +236,10 @@ def _gradient_row(cells: Cells) -> Row:
 
     logs = over_seeds(np.log(peaks("sto, uncapped") / peaks("sto")).tolist())
     verdict = on_gain(logs, float(np.log(_EXPLOSION_FACTOR)))
-    ours = f"peak norm × {with_range(Estimate(*np.exp(logs)), 1, 1)}"
+    ours = with_range(Estimate(*np.exp(logs)), 1, 1)
     return _row(
         cells,
-        "Uncapped weights make gradients explode",
+        "Uncapped weights make gradients explode (factor on the peak norm)",
         verdict,
         f"read as × {_EXPLOSION_FACTOR}",
         ours,
@@ -255,10 +278,10 @@ def _gap_row(cells: Cells) -> Row:
     )
     return _row(
         cells,
-        "STO's training − validation accuracy stays low",
+        "STO's training − validation accuracy stays low (largest gap)",
         on_ceiling(ours, 3),
         "under 3",
-        f"at most {with_range(ours, 1, 1, '+')}",
+        with_range(ours, 1, 1, "+"),
         "sto",
     )
 
@@ -297,12 +320,12 @@ def sections(cells: Cells, caption: str) -> list[Section]:
     others = (_ratio_row, _gradient_row, _minority_row, _gap_row, _auc_row, _attention_row)
     rows = [*_gain_rows(cells), *(make(cells) for make in others)]
     token_names = list(_token_cells(cells))
-    token_rows = cells[token_names[0]][0].record.sizes["train"]
     method = (
         "Gains are points of test accuracy by plain argmax, paired by seed. A gain holds if its interval "
         "lies above 0 and reaches the study's figure, is smaller if it lies between them, and does not hold "
         "if it reaches down to 0 and stays below the study's figure. Minority recall and AUC also use the "
-        f"unseen rows. The token comparisons train on {token_rows:,} rows. † One seed: a bootstrap over "
+        "unseen rows. A model that got fewer training steps than the study's gives no verdict; see "
+        "training.min_steps and audit.token_training_rows. † One seed: a bootstrap over "
         "test rows, which leaves out the chance in training and is therefore too narrow."
     )
     names = [
@@ -316,20 +339,18 @@ def sections(cells: Cells, caption: str) -> list[Section]:
             name,
             f"{record.sizes['train']:,}",
             f"{record.n_parameters:,}",
+            f"{np.mean([len(outcome.record.history) for outcome in cells[name]]):.0f}",
             *table_cells(argmax_figures(cells[name])),
         ]
         for name in names
         for record in [cells[name][0].record]
     ]
     drawn = [
-        pictures.tokens(cells, token_names, caption),
+        *([pictures.tokens(cells, token_names, caption)] if token_names else []),
         pictures.learning_curve(cells, [*(f"sto on {share}" for share in SHARES), "sto"], caption),
         pictures.gradients(cells, caption),
     ]
-    return [
-        Section("Claims", [method, Table(_HEADER, rows, left=2)]),
-        Section(
-            "The runs behind them",
-            [*drawn, Table(["cell", "training rows", "parameters", *TITLES], listing)],
-        ),
-    ]
+    claims = Table(_HEADER, [row.cells for row in rows], left=2, seeds=[row.seeds for row in rows])
+    header = ["cell", "training rows", "parameters", "epochs", *TITLES]
+    runs = Table(header, listing, seeds=[seeds_of(cells[name]) for name in names])
+    return [Section("Claims", [method, claims]), Section("The runs behind them", [*drawn, runs])]

@@ -52,7 +52,9 @@ def shortcut_sections(cells: Cells, caption: str) -> list[Section]:
         Table(["model", *TITLES], rows),
         f"With shuffled training and validation labels, by argmax on test rows. Chance is a macro recall "
         f"of {chance:.3f}; twice that counts as a leak.",
-        Table(["model", "verdict", "macro recall", *TITLES], shuffled, left=2),
+        Table(
+            ["model", "verdict", "macro recall", *TITLES], shuffled, left=2, name="Shuffled labels"
+        ),
     ]
     return [Section("Shortcuts", parts)]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from flowsieve.evaluation.intervals import Estimate
 from flowsieve.evaluation.metrics import figures
-from flowsieve.output.canvas import BLUE, ORANGE, canvas, png
+from flowsieve.output.canvas import BLUE, ORANGE, canvas, picture
 from flowsieve.output.page import Picture
 from flowsieve.output.wording import STYLES
 from flowsieve.studies.audit.cells import Cells
@@ -22,7 +22,7 @@ def tokens(cells: Cells, names: Sequence[str], caption: str) -> Picture:
         [_level(cells, name, "false_alarm_rate") for name in names],
     )
     own_caption = f"{describe_data(cells[names[0]])};{caption.rpartition(';')[2]}"
-    return Picture("Tokenization, crossed with weights and encoding", png(chart, own_caption))
+    return picture("Tokenization, crossed with weights and encoding", chart, own_caption)
 
 
 def learning_curve(cells: Cells, names: Sequence[str], caption: str) -> Picture:
@@ -44,7 +44,7 @@ def learning_curve(cells: Cells, names: Sequence[str], caption: str) -> Picture:
         axes.set_ylim(max(low, 0), min(high, factor))
         axes.locator_params("x", nbins=4)
     all_axes[0].legend()
-    return Picture("Learning curve", png(figure, caption))
+    return picture("Learning curve", figure, caption)
 
 
 def gradients(cells: Cells, caption: str) -> Picture:
@@ -63,4 +63,4 @@ def gradients(cells: Cells, caption: str) -> Picture:
         title="Largest gradient norm in each epoch, one line a seed", xlabel="epoch", ylim=(0, None)
     )
     axes.legend()
-    return Picture("Gradients with and without the cap", png(figure, caption))
+    return picture("Gradients with and without the cap", figure, caption)
