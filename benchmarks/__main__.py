@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from flowsieve import console
 
 SPEED = ("scoring", "large_files", "training", "serving", "searching", "adapting")
-STUDIES = ("frontier", "novelty", "adaptation", "thresholds")
+STUDIES = ("frontier", "novelty", "adaptation", "thresholds", "protocol")
 OFFICIAL_FLOWS = 2_830_743
 
 

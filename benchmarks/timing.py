@@ -1,6 +1,7 @@
 """Measure time and memory, and print comparisons."""
 
 import time
+from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
@@ -30,14 +31,16 @@ def race(*works, rounds=3):
     return [Cost(fastest) for fastest in seconds.min(axis=0)]
 
 
-def command_cost(*command, cwd=None):
-    """A command's time, start included, and its peak memory."""
+def command_cost(*command, cwd=None, family=False):
+    """A command's time, start included, and its peak memory, alone or with its `family`."""
     started, peak = time.perf_counter(), 0
     with TemporaryFile("w+") as said:
         process = psutil.Popen([str(part) for part in command], cwd=cwd, stderr=said)
         while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
+            with suppress(psutil.NoSuchProcess):
+                members = [process, *(process.children(recursive=True) if family else ())]
+                peak = max(peak, sum(member.memory_info().rss for member in members))
+            time.sleep(0.1 if family else 0.02)
         if process.returncode:
             said.seek(0)
             raise FlowsieveError(f"{command[0]} failed:\n{said.read()}")

@@ -70,7 +70,7 @@ def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
     assert re.search(r"always benign.*\nsieve.*\nftt.*\nstb.*\nsto ", said)
     assert "reports/report.html" in said
     address = "http://127.0.0.1:5000/#/experiments/1/runs?workflowType=machine_learning"
-    assert f"mlflow ui`, and open {address}&searchFilter=tags.compare%3D%27true%27" in said
+    assert f"mlflow ui`, and open {address}&viewStateShareKey=compare" in said
     assert to_compare(folder) == ["ftt", "sieve", "stb", "sto"]
     assert not re.search(NOISE, said)
     page = (folder / "reports/report.html").read_text()
@@ -162,7 +162,7 @@ def test_a_version_links_to_the_run_that_trained_it_and_carries_a_card(finished)
     assert version.run_id == by_name(finished[0])[version.tags["model"]].info.run_id
     threshold = f"{float(version.tags['threshold']):.3g}"
     assert all(
-        text in version.description for text in ("flows.csv", threshold, "| DDoS |", "Limits")
+        text in version.description for text in ("flows.csv", threshold, "- DDoS: ", "Limits")
     )
 
 

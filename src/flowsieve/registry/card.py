@@ -9,7 +9,6 @@ from flowsieve.training.outcome import Outcome
 
 # MLflow keeps 5,000 characters.
 _MAX_LENGTH = 5000
-_MAX_CLASSES = 30
 _FEW_ROWS = 20
 
 
@@ -29,12 +28,14 @@ def model_card(manifest: Manifest, outcome: Outcome) -> str:
     )
     limits = [
         "**Its flows were simulated. It says nothing about real attacks.**" * origin.simulated,
-        "It knows these classes alone, and misses most attacks on another network. Check new "
+        "It knows only the classes below, and misses most attacks on another network. Check new "
         "traffic with `flowsieve drift`, and teach it with `flowsieve adapt`.",
         f"It was trained on flows of the exporter {_plain(manifest.exporter, 40)}; others measure "
         "differently."
         if manifest.exporter
         else "",
+        "It leans to rare classes when it names an attack, so `confidence` overstates those."
+        * bool(outcome.record.spec.tilt),
         f"Recall means little for a class with under {_FEW_ROWS} rows."
         * bool(evidence.counts.min() < _FEW_ROWS),
         f"On its threshold: {_plain(note, 500)}" if (note := manifest.threshold_note) else "",
@@ -51,11 +52,13 @@ def model_card(manifest: Manifest, outcome: Outcome) -> str:
         "",
         *(f"- {limit}" for limit in limits if limit),
         "",
-        f"| {len(manifest.classes)} classes | held-out rows | recall % (95 % interval) |",
-        "|---|--:|--:|",
+        f"**Recall of its {len(manifest.classes)} classes**, in %, with 95 % intervals",
+        "",
     ]
-    for at, name in enumerate(manifest.classes[:_MAX_CLASSES]):
+    for at, name in enumerate(manifest.classes):
         recall = share(int(matrix[at, at]), rows := int(matrix[at].sum()))
-        lines.append(f"| {_plain(name, 40)} | {rows:,} | {with_range(recall, 100, 1)} |")
+        lines.append(f"- {_plain(name, 40)}: {with_range(recall, 100, 1)} of {rows:,} rows")
     card = "\n".join(lines)
-    return card if len(card) <= _MAX_LENGTH else card[:_MAX_LENGTH].rpartition("\n")[0]
+    return (
+        card if len(card) <= _MAX_LENGTH else card[: _MAX_LENGTH - 4].rpartition("\n")[0] + "\n- …"
+    )

@@ -1,5 +1,6 @@
 """An MLflow run that ends with the right status, whatever happens."""
 
+import json
 import math
 import os
 import re
@@ -43,6 +44,13 @@ _DVC_EXPERIMENT_VARIABLE = "DVC_EXP_BASELINE_REV"
 _DEFAULT_EXPERIMENT_ID = "0"
 _PROCESS_TAG = "process"
 _COMPARE_TAG = "compare"
+_COLUMNS = ("test_accuracy", "test_macro_f1", "test_false_alarm_rate")
+_COMPARE_VIEW = {
+    "searchFilter": f"tags.{_COMPARE_TAG} = 'true'",
+    "orderByKey": "metrics.`test_macro_f1`",
+    "selectedColumns": ["attributes.`Dataset`", *(f"metrics.`{name}`" for name in _COLUMNS)],
+    "columnWidths": {f"$$$metric$$$-{name}": 170 for name in _COLUMNS},
+}
 _Answer = TypeVar("_Answer")
 _RUNNING = "attributes.status = 'RUNNING'"
 
@@ -170,17 +178,21 @@ def find_runs(*conditions: str) -> list[Run]:
 
 
 def set_to_compare(runs: Sequence[Run]) -> None:
+    """Save a view of these runs for the UI."""
     for stale in set(find_runs(f"tags.{_COMPARE_TAG} = 'true'")) - set(runs):
         stale.log(tags={_COMPARE_TAG: "false"})
     for run in runs:
         run.log(tags={_COMPARE_TAG: "true"})
+    view = json.dumps({"name": "dvc repro", "createdAt": 0, "state": json.dumps(_COMPARE_VIEW)})
+    tag = f"mlflow.sharedViewState.{_COMPARE_TAG}"
+    _send(lambda client: client.set_experiment_tag(_experiment_id(), tag, view))
 
 
 def say_where(experiment_id: str | None = None, to_compare: bool = False) -> None:
     # Without `workflowType`, MLflow opens its GenAI view, which shows no runs.
     page = f"experiments/{experiment_id or _experiment_id()}/runs?workflowType=machine_learning"
     if to_compare:
-        page += "&searchFilter=" + quote(f"tags.{_COMPARE_TAG}='true'")
+        page += f"&viewStateShareKey={_COMPARE_TAG}"
     console.say(f"MLflow UI: {how_to_open(page)}")
 
 
