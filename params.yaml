@@ -168,8 +168,9 @@ registry:
 # The studies below run through `mlflow run . -e NAME`, not in `dvc repro`.
 
 leaderboard:
-  models: [sieve, portable, sto, mlp, hybrid, forest, lightgbm, xgboost, benign]
+  models: [duo, sieve, portable, sto, mlp, hybrid, forest, lightgbm, xgboost, benign]
   tree_trials: 10
+  cross_fit: false
 
 audit:
   parts: [claims, shortcuts, splits]

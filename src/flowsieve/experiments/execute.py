@@ -56,7 +56,7 @@ def train_in(
     name: str = "",
 ) -> Outcome:
     logbook.log_setup(run, model, spec, split.about, split.digest, split.sizes, split.part_digests)
-    with showing_epochs(name or model, spec) as show:
+    with showing_epochs(name or model, spec, split) as show:
 
         def on_epoch(record: dict[str, float]) -> bool | None:
             logbook.log_epoch(run, record)

@@ -2,17 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from flowsieve import console
+from flowsieve.datasets.split import Split
 from flowsieve.evaluation.metrics import figures
 from flowsieve.models.specs import NetworkSpec, Spec
 from flowsieve.output.wording import STYLES, number
 from flowsieve.training.outcome import OnEpoch, Outcome
 
+_say_once = cache(console.say)
+
 
 @contextmanager
-def showing_epochs(name: str, spec: Spec) -> Iterator[OnEpoch]:
-    epochs = spec.training.epochs if isinstance(spec, NetworkSpec) and spec.training else None
+def showing_epochs(name: str, spec: Spec, split: Split) -> Iterator[OnEpoch]:
+    training, n_rows = spec.training if isinstance(spec, NetworkSpec) else None, len(split.train)
+    epochs = training.epochs if training else None
+    passes = (
+        training.rows_an_epoch(n_rows, split.about.source.simulated) / n_rows if training else 1
+    )
+    if training and passes > 1.5:
+        _say_once(
+            f"Each epoch passes over the {n_rows:,} training rows {passes:.0f} times, to take "
+            f"{training.min_steps} steps. For a quick but undertrained run, set training.min_steps to 0."
+        )
     with console.progress(name, epochs) as update:
         yield lambda record: update(
             record["epoch"],
