@@ -70,7 +70,7 @@ def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
     assert re.search(r"always benign.*\nsieve.*\nftt.*\nstb.*\nsto ", said)
     assert "reports/report.html" in said
     address = "http://127.0.0.1:5000/#/experiments/1/runs?workflowType=machine_learning"
-    assert f"mlflow ui`, and open {address}&viewStateShareKey=compare" in said
+    assert f"mlflow ui\nThen open: {address}&viewStateShareKey=compare" in said
     assert to_compare(folder) == ["ftt", "sieve", "stb", "sto"]
     assert not re.search(NOISE, said)
     page = (folder / "reports/report.html").read_text()
@@ -208,7 +208,8 @@ def test_overrides_leave_the_project_as_it_is(project):
 
 def test_overrides_train_only_what_they_change_and_deploy_nothing(project):
     settings = "registry.false_alarm_budget=0.0101"
-    said = run("flowsieve", "run", "main", "--set", settings, cwd=project).said
+    relative = {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"}
+    said = run("flowsieve", "run", "main", "--set", settings, cwd=project, env=relative).said
     assert "version 2 (no alias): a run with overrides" in said
     assert not re.search("Running stage '(train|ablation|cross_fit)", said)
     client = MlflowClient(f"sqlite:///{project}/mlflow.db")

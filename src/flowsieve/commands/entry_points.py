@@ -26,7 +26,8 @@ def _repro(*arguments: str, in_open_run: bool = False) -> None:
 def run_entry_point(params: Params, name: str, model: str, *overrides: Any) -> None:
     """`overrides` are the arguments of `parse_overrides`."""
     from flowsieve.commands.overrides import enter_overridden, parse_overrides
-    from flowsieve.tracking.runs import claimed_run, say_where
+    from flowsieve.tracking.runs import claimed_run
+    from flowsieve.tracking.view import say_where
 
     with claimed_run(name) as experiment_id:
         if changes := parse_overrides(*overrides):

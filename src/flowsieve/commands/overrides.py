@@ -17,15 +17,16 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
 from flowsieve.params import PARAMS_FILE, Params, load_params
 from flowsieve.tracking.runs import OVERRIDES_VARIABLE
+from flowsieve.tracking.store import anchor_tracking_uri
 
 # A value may hold commas and spaces, so a new setting starts only at the next `key=`.
 _BETWEEN_SETTINGS = re.compile(r"[\s,;]+(?=[\w.-]+\s*=)")
 # Short names, and the keys that each stands for. Every `epochs` is set, wherever it is.
 _SEEDS = ("seeds", "audit.seeds", "audit.token_seeds")
 _TRIALS = ("search.trials", "leaderboard.tree_trials")
-_STATE = ("params.yaml", "dvc.yaml", "dvc.lock")
+_STATE = (PARAMS_FILE, Path("dvc.yaml"), Path("dvc.lock"))
 _COPIED = (
-    *(*_STATE, ".dvcignore", paths.SOURCE_RECORD, paths.MAIN_SAMPLE.parent, paths.RUNS),
+    *(*_STATE, Path(".dvcignore"), paths.SOURCE_RECORD, paths.MAIN_SAMPLE.parent, paths.RUNS),
     *(paths.REPORTS / "metrics", paths.REPORTS / "plots"),
 )
 _LINKED = ("src", paths.INCOMING)
@@ -102,8 +103,9 @@ def _write_params(changes: dict[str, Any], target: Path) -> Params:
 def _copy_project(folder: Path) -> None:
     for own in (".dvc", paths.RAW.parent):
         (folder / own).mkdir(parents=True)
-    for path in filter(Path.exists, map(Path, _COPIED)):
-        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path)
+    for path in _COPIED:
+        if path.exists():
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path)
     if paths.RAW.exists():
         # It is large, and only ever replaced whole.
         (folder / paths.RAW).hardlink_to(paths.RAW)
@@ -117,7 +119,7 @@ def enter_overridden(changes: dict[str, Any]) -> Params:
     The same changes to the same project lead to the same copy, in which a long study resumes.
     """
     project, described = Path.cwd(), json.dumps(changes, default=str)
-    state = [path.read_bytes() for path in map(Path, _STATE) if path.exists()]
+    state = [path.read_bytes() for path in _STATE if path.exists()]
     key = hashlib.sha256(repr((described, state)).encode()).hexdigest()[:8]
     folder = paths.STUDIES / f"overrides-{key}"
     with TemporaryDirectory() as temporary:
@@ -131,5 +133,6 @@ def enter_overridden(changes: dict[str, Any]) -> Params:
     console.say(f"With overrides, so the outputs are in {folder}.")
     # Runs still go to the project's MLflow.
     os.environ.update({"DVC_ROOT": str(project), OVERRIDES_VARIABLE: described})
+    anchor_tracking_uri()
     os.chdir(folder)
     return params

@@ -5,7 +5,8 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.params import Params
 from flowsieve.registry import versions
 from flowsieve.stages import register, track
-from flowsieve.tracking.runs import is_unlogged, say_where
+from flowsieve.tracking.runs import is_unlogged
+from flowsieve.tracking.view import say_where
 
 
 def restore_tracking(params: Params) -> None:

@@ -11,14 +11,8 @@ from flowsieve.files import write_json
 from flowsieve.params import RESIZED, TUNED, Params
 from flowsieve.studies.parents import log_ablation, log_search
 from flowsieve.tracking.logbook import data_tags, new_run_of, runs_of
-from flowsieve.tracking.runs import (
-    Run,
-    is_unlogged,
-    say_where,
-    set_to_compare,
-    side_experiment,
-    start_run,
-)
+from flowsieve.tracking.runs import Run, is_unlogged, side_experiment, start_run
+from flowsieve.tracking.view import say_where, set_to_compare
 from flowsieve.training.outcome import Outcome
 
 _SEARCH = paths.RUNS / "search"

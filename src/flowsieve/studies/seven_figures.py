@@ -55,7 +55,8 @@ def stairs(models: Outcomes) -> list[Stair]:
         Stair(
             name,
             details[name],
-            *(mean_of(values, "accuracy").value * 100 for values in (old, new)),
+            mean_of(old, "accuracy").value * 100,
+            mean_of(new, "accuracy").value * 100,
             _points(paired(new, old, "accuracy")),
         )
         for name, (old, new) in zip(

@@ -1,6 +1,5 @@
 """An MLflow run that ends with the right status, whatever happens."""
 
-import json
 import math
 import os
 import re
@@ -26,7 +25,6 @@ from flowsieve.tracking.store import (
     artifact_root,
     connect,
     every_page,
-    how_to_open,
     move_own_run,
     uses_own_database,
 )
@@ -43,14 +41,6 @@ OVERRIDES_VARIABLE = "FLOWSIEVE_OVERRIDES"
 _DVC_EXPERIMENT_VARIABLE = "DVC_EXP_BASELINE_REV"
 _DEFAULT_EXPERIMENT_ID = "0"
 _PROCESS_TAG = "process"
-_COMPARE_TAG = "compare"
-_COLUMNS = ("test_accuracy", "test_macro_f1", "test_false_alarm_rate")
-_COMPARE_VIEW = {
-    "searchFilter": f"tags.{_COMPARE_TAG} = 'true'",
-    "orderByKey": "metrics.`test_macro_f1`",
-    "selectedColumns": ["attributes.`Dataset`", *(f"metrics.`{name}`" for name in _COLUMNS)],
-    "columnWidths": {f"$$$metric$$$-{name}": 170 for name in _COLUMNS},
-}
 _Answer = TypeVar("_Answer")
 _RUNNING = "attributes.status = 'RUNNING'"
 
@@ -60,11 +50,11 @@ class _Sender:
 
     has_begun = has_given_up = False
 
-    def __call__(self, send: Callable[[MlflowClient], _Answer]) -> _Answer | None:
+    def __call__(self, call: Callable[[MlflowClient], _Answer]) -> _Answer | None:
         if self.has_given_up:
             return None
         try:
-            return send(connect())
+            return call(connect())
         except (MlflowException, OSError) as error:
             cause = textwrap.shorten(str(error), 300)
             if not self.has_begun:
@@ -77,7 +67,7 @@ class _Sender:
             return None
 
 
-_send = _Sender()
+send = _Sender()
 
 
 @dataclass(frozen=True)
@@ -106,21 +96,21 @@ class Run:
             ],
             [RunTag(key, str(value)[:5000]) for key, value in tags.items()],
         )
-        _send(lambda client: client.log_batch(self.id, *batch))
+        send(lambda client: client.log_batch(self.id, *batch))
 
     def log_inputs(self, inputs: Sequence[DatasetInput]) -> None:
-        _send(lambda client: client.log_inputs(self.id, list(inputs)))
+        send(lambda client: client.log_inputs(self.id, list(inputs)))
 
     def attach(self, path: Path) -> None:
         log = MlflowClient.log_artifacts if path.is_dir() else MlflowClient.log_artifact
-        _send(lambda client: log(client, self.id, str(path)))
+        send(lambda client: log(client, self.id, str(path)))
 
     def attach_table(self, table: pd.DataFrame, name: str) -> None:
-        _send(lambda client: client.log_table(self.id, table, name))
+        send(lambda client: client.log_table(self.id, table, name))
 
 
 def is_unlogged() -> bool:
-    return _send.has_given_up
+    return send.has_given_up
 
 
 def side_experiment() -> str | None:
@@ -153,7 +143,7 @@ def _git_tags() -> dict[str, str]:
 
 
 @cache
-def _experiment_id() -> str:
+def project_experiment() -> str:
     client, name = connect(), os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
     location = artifact_root() + quote(_key(f"/{name}")) if uses_own_database() else None
     if client.get_experiment_by_name(name) is None:
@@ -173,53 +163,34 @@ def _experiment_id() -> str:
 def find_runs(*conditions: str) -> list[Run]:
     """Among the project's finished runs, the latest first."""
     query = " and ".join([*conditions, "attributes.status = 'FINISHED'"])
-    found = _send(lambda client: every_page(client.search_runs, [_experiment_id()], query))
+    found = send(lambda client: every_page(client.search_runs, [project_experiment()], query))
     return [Run(run.info.run_id, run.info.experiment_id) for run in found or []]
-
-
-def set_to_compare(runs: Sequence[Run]) -> None:
-    """Save a view of these runs for the UI."""
-    for stale in set(find_runs(f"tags.{_COMPARE_TAG} = 'true'")) - set(runs):
-        stale.log(tags={_COMPARE_TAG: "false"})
-    for run in runs:
-        run.log(tags={_COMPARE_TAG: "true"})
-    view = json.dumps({"name": "dvc repro", "createdAt": 0, "state": json.dumps(_COMPARE_VIEW)})
-    tag = f"mlflow.sharedViewState.{_COMPARE_TAG}"
-    _send(lambda client: client.set_experiment_tag(_experiment_id(), tag, view))
-
-
-def say_where(experiment_id: str | None = None, to_compare: bool = False) -> None:
-    # Without `workflowType`, MLflow opens its GenAI view, which shows no runs.
-    page = f"experiments/{experiment_id or _experiment_id()}/runs?workflowType=machine_learning"
-    if to_compare:
-        page += f"&viewStateShareKey={_COMPARE_TAG}"
-    console.say(f"MLflow UI: {how_to_open(page)}")
 
 
 @contextmanager
 def claimed_run(name: str) -> Iterator[str]:
     """Take the run that `mlflow run` has opened out of `Default`, and yield its experiment."""
     client, opened = connect(), os.environ.get("MLFLOW_RUN_ID")
-    run = client.get_run(opened) if opened else None
+    run = send(lambda client: client.get_run(opened)) if opened else None
     if run is None or run.info.experiment_id != _DEFAULT_EXPERIMENT_ID:
-        yield run.info.experiment_id if run else _experiment_id()
+        yield run.info.experiment_id if run else project_experiment()
     elif uses_own_database():
-        move_own_run(run.info.run_id, _experiment_id())
+        move_own_run(run.info.run_id, project_experiment())
         client.update_run(run.info.run_id, name=name)
-        yield _experiment_id()
+        yield project_experiment()
     else:
         # A server cannot move a run, so a new one takes its place.
         tags = run.data.tags | {"mlflow.runName": name}
-        new = client.create_run(_experiment_id(), tags=tags).info.run_id
+        new = client.create_run(project_experiment(), tags=tags).info.run_id
         client.log_batch(new, params=[Param(*pair) for pair in run.data.params.items()])
         client.set_tag(run.info.run_id, "continued_as", new)
         client.set_terminated(run.info.run_id)
         client.delete_run(run.info.run_id)
         os.environ["MLFLOW_RUN_ID"] = new
         try:
-            yield _experiment_id()
+            yield project_experiment()
         except BaseException:
-            _send(lambda client: client.set_terminated(new, "FAILED"))
+            send(lambda client: client.set_terminated(new, "FAILED"))
             raise
 
 
@@ -257,7 +228,7 @@ def _open_run(client: MlflowClient, name: str, parent: Run | None) -> Run:
         run = Run(opened, found.info.experiment_id, frozenset(found.data.params))
         run.log(tags=tags)
     else:
-        experiment_id = parent.experiment_id if parent else _experiment_id()
+        experiment_id = parent.experiment_id if parent else project_experiment()
         tags |= {"mlflow.source.name": "flowsieve"} | (
             {"mlflow.parentRunId": parent.id} if parent else {}
         )
@@ -270,17 +241,17 @@ def _open_run(client: MlflowClient, name: str, parent: Run | None) -> Run:
 
 @contextmanager
 def start_run(name: str, parent: Run | None = None) -> Iterator[Run]:
-    run = _send(lambda client: _open_run(client, name, parent)) or Run("", "")
-    _send.has_begun = True
+    run = send(lambda client: _open_run(client, name, parent)) or Run("", "")
+    send.has_begun = True
     try:
         yield run
     except BaseException as error:
         status = "FAILED" if isinstance(error, Exception) else "KILLED"
         run.log(tags={"error": str(error) or type(error).__name__})
-        _send(lambda client: client.set_terminated(run.id, status))
+        send(lambda client: client.set_terminated(run.id, status))
         if isinstance(error, MlflowException):
             raise FlowsieveError(
                 f"MLflow failed during the run {name!r}: {error.message}"
             ) from None
         raise
-    _send(lambda client: client.set_terminated(run.id))
+    send(lambda client: client.set_terminated(run.id))

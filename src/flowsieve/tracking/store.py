@@ -57,6 +57,14 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or own.render_as_string()
 
 
+def anchor_tracking_uri() -> None:
+    """Keep a relative path to a database right when the working folder changes."""
+    scheme, is_file, path = tracking_uri().partition("sqlite:///")
+    if is_file and not scheme and not Path(path).is_absolute():
+        here = URL.create("sqlite", database=Path.cwd().as_posix())
+        os.environ["MLFLOW_TRACKING_URI"] = f"{here.render_as_string()}/{path}"
+
+
 def uses_own_database() -> bool:
     return Path(unquote(tracking_uri().removeprefix("sqlite:///"))).resolve() == _own_database()
 
@@ -68,15 +76,6 @@ def artifact_root() -> str:
 
 def without_password(uri: str) -> str:
     return re.sub(r"(://[^:/@]*):[^@]*@", r"\1:***@", uri)
-
-
-def how_to_open(page: str) -> str:
-    """Say how to get to a page of the MLflow UI."""
-    uri = without_password(tracking_uri())
-    if uri.startswith("http"):
-        return f"open {uri.rstrip('/')}/#/{page}"
-    store = "" if uses_own_database() else f" --backend-store-uri {uri}"
-    return f"run `uv run mlflow ui{store}`, and open http://127.0.0.1:5000/#/{page}"
 
 
 def project_lock() -> FileLock:

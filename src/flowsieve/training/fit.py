@@ -26,7 +26,8 @@ def fit(
         return _average(spec, visible)
     if not isinstance(spec, TreeSpec):
         return always_benign(visible)
-    return train_trees(spec, visible, spec.on_network and fit(spec.on_network, visible).onnx)
+    network = fit(spec.on_network, visible).onnx if spec.on_network else None
+    return train_trees(spec, visible, network)
 
 
 def _average(spec: AverageSpec, split: Split) -> Fitted:

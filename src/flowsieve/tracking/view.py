@@ -1,0 +1,42 @@
+"""Lead to the right page of the MLflow UI."""
+
+import json
+from collections.abc import Sequence
+
+from flowsieve import console
+from flowsieve.tracking.runs import Run, find_runs, project_experiment, send
+from flowsieve.tracking.store import tracking_uri, uses_own_database, without_password
+
+_COMPARE_TAG = "compare"
+_COLUMNS = ("test_accuracy", "test_macro_f1", "test_false_alarm_rate")
+_COMPARE_VIEW = {
+    "searchFilter": f"tags.{_COMPARE_TAG} = 'true'",
+    "orderByKey": "metrics.`test_macro_f1`",
+    "selectedColumns": ["attributes.`Dataset`", *(f"metrics.`{name}`" for name in _COLUMNS)],
+    "columnWidths": {f"$$$metric$$$-{name}": 170 for name in _COLUMNS},
+}
+
+
+def set_to_compare(runs: Sequence[Run]) -> None:
+    """Save a view of these runs for the UI."""
+    for stale in set(find_runs(f"tags.{_COMPARE_TAG} = 'true'")) - set(runs):
+        stale.log(tags={_COMPARE_TAG: "false"})
+    for run in runs:
+        run.log(tags={_COMPARE_TAG: "true"})
+    view = json.dumps({"name": "dvc repro", "createdAt": 0, "state": json.dumps(_COMPARE_VIEW)})
+    tag = f"mlflow.sharedViewState.{_COMPARE_TAG}"
+    send(lambda client: client.set_experiment_tag(project_experiment(), tag, view))
+
+
+def say_where(experiment_id: str | None = None, to_compare: bool = False) -> None:
+    # Without `workflowType`, MLflow opens its GenAI view, which shows no runs.
+    page = f"experiments/{experiment_id or project_experiment()}/runs?workflowType=machine_learning"
+    if to_compare:
+        page += f"&viewStateShareKey={_COMPARE_TAG}"
+    uri = without_password(tracking_uri())
+    if uri.startswith("http"):
+        console.say(f"MLflow UI: open {uri.rstrip('/')}/#/{page}")
+        return
+    store = "" if uses_own_database() else f" --backend-store-uri {uri}"
+    console.say(f"MLflow UI: uv run mlflow ui{store}")
+    console.say(f"Then open: http://127.0.0.1:5000/#/{page}")
