@@ -76,6 +76,7 @@ def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
     page = (folder / "reports/report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 7
     assert all(text in page for text in ("94.52", "always benign", "700 flows of flows.csv"))
+    assert "Our ftt, stb, sto got fewer training steps" in page
 
 
 def test_a_second_call_does_nothing_and_dvcs_views_work(project):

@@ -11,6 +11,7 @@ from flowsieve.evaluation.intervals import Estimate
 from flowsieve.flows.columns import FEATURES
 from flowsieve.models.network import build_network
 from flowsieve.models.specs import changed
+from flowsieve.studies import published
 from flowsieve.studies.audit import claims
 from flowsieve.studies.audit.claims import same_size_mlp
 from tests.helpers import NO_BLOCKS, edit_params, run, tracked_runs
@@ -104,7 +105,7 @@ def test_a_model_needs_the_studys_steps_and_patience(
 ):
     spec = changed(params.network("sto"), training=changed(params.training, **changes))
     record = outcome.record.model_copy(update={"spec": spec, "sizes": {"train": rows}})
-    assert claims.is_undertrained(record) == is_undertrained
+    assert published.is_undertrained(record) == is_undertrained
 
 
 def test_the_mlp_that_stands_in_for_sto_has_its_size(params):

@@ -61,7 +61,7 @@ def run(params: Params) -> None:
     method = f"Test rows, by plain argmax.{spread}"
     sections = [Section("Our results", [method, headline, averages])]
     if models.keys() & published.ACCURACY:
-        sections.append(Section("The study's results", _published(lead[0])))
+        sections.append(Section("The study's results", _published(models, lead[0])))
     if params.plans("ablation"):
         ablation = {
             name: load_outcomes(paths.RUNS / "ablation" / f"step-{step}", seeds)
@@ -121,14 +121,25 @@ def _averages(models: Outcomes, results: dict[str, list[Figures]]) -> Table:
     return Table(["model", *titles, "micro AUC", "macro AUC"], rows, name="Averages")
 
 
-def _published(first: Outcome) -> Sequence[str | Table]:
+def _published(models: Outcomes, first: Outcome) -> Sequence[str | Table]:
+    short = [
+        name
+        for name in published.ACCURACY
+        if name in models and published.is_undertrained(models[name][0].record)
+    ]
+    caveat = (
+        f" Our {', '.join(short)} got fewer training steps than the study's, so the two cannot be "
+        "fairly compared; see training.min_steps."
+    )
     rows = [
         [name, *(number(np.nan if value is None else value, 1, 2) for value in values)]
         for name, values in published.RESULTS.items()
     ]
     return [
         f"From “{published.TITLE}”. It used 100,000 and 150,000 flows of CICIDS2017; our main "
-        f"sample has {first.record.n_flows:,}. It does not say how precision, recall and F1 are averaged.",
+        f"sample has {first.record.n_flows:,}. It does not say how precision, recall and F1 are averaged."
+        + caveat
+        * bool(short),
         Table(
             ["run", "accuracy %", "precision %", "recall %", "F1 %"],
             rows,

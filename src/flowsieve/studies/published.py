@@ -1,5 +1,8 @@
 """The figures that the study reports, in percent. No model is tuned toward them."""
 
+from flowsieve.models.specs import NetworkSpec
+from flowsieve.training.outcome import Record
+
 TITLE = (
     "Transformer Tokenization Strategies for Network Intrusion Detection: "
     "Addressing Class Imbalance Through Architecture Optimization"
@@ -20,3 +23,15 @@ ABLATION = (79.47, 84.97, 91.47, 92.97, 93.97, 94.52)
 GAINS = {"tokenization": 22.38, "architecture": 15.05, "more data": 0.70}
 STEP_GAINS = {"batch norm": 5.5, "weight cap": 6.5, "third block": 1.5, "dense feed-forward": 1.0}
 ARCHITECTURE_OVER_DATA = 21
+
+
+def is_undertrained(record: Record) -> bool:
+    """Whether it got less than the study's training, in all or before it could be stopped."""
+    if not isinstance(record.spec, NetworkSpec) or not (training := record.spec.training):
+        return False
+    rows = training.rows_an_epoch(record.sizes["train"], record.about.source.simulated)
+    patience = training.stop_patience if training.schedule == "plateau" else training.epochs
+    return (
+        rows * training.epochs < ROWS_AN_EPOCH * EPOCHS
+        or rows * patience < ROWS_AN_EPOCH * PATIENCE
+    )

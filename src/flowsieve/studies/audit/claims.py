@@ -18,7 +18,6 @@ from flowsieve.studies.audit import pictures
 from flowsieve.studies.audit.cells import Cells
 from flowsieve.studies.means import TITLES, argmax_figures, seeds_of
 from flowsieve.studies.means import cells as table_cells
-from flowsieve.training.outcome import Record
 
 HOLDS, SMALLER, FAILS, UNCLEAR = (
     "holds",
@@ -71,18 +70,6 @@ def on_ratio(lead: Estimate, lead_over_claimed: Estimate) -> str:
 
 def on_count(sure: int, undecided: int, claimed: int) -> str:
     return HOLDS if sure >= claimed else FAILS if sure + undecided < claimed else UNCLEAR
-
-
-def is_undertrained(record: Record) -> bool:
-    """Whether it got less than the study's training, in all or before it could be stopped."""
-    if not isinstance(record.spec, NetworkSpec) or not (training := record.spec.training):
-        return False
-    rows = training.rows_an_epoch(record.sizes["train"], record.about.source.simulated)
-    patience = training.stop_patience if training.schedule == "plateau" else training.epochs
-    return (
-        rows * training.epochs < published.ROWS_AN_EPOCH * published.EPOCHS
-        or rows * patience < published.ROWS_AN_EPOCH * published.PATIENCE
-    )
 
 
 def _token_tests(cells: Cells) -> Iterator[tuple[str, dict[str, NetworkSpec]]]:
@@ -161,7 +148,7 @@ def _row(
 ) -> Row:
     """The last two cells are the change from `old` to `new`, or `new`'s own figures."""
     weights = {new: 1.0} | ({old: -1.0} if old else {})
-    if any(is_undertrained(cells[name][0].record) for name in weights):
+    if any(published.is_undertrained(cells[name][0].record) for name in weights):
         verdict = UNDERTRAINED
     others = [
         with_range(_change(cells, weights, metric), 1, STYLES[metric][2], "+" if old else "")
