@@ -175,7 +175,7 @@ leaderboard:
 audit:
   parts: [claims, shortcuts, splits]
   seeds: [42, 1, 2]
-  tokens: [uncapped standard, group]  # docs/params.md has four more, of most of an hour each
+  tokens: [uncapped standard]  # docs/params.md has five more, most of them an hour each
   token_seeds: [42]
   token_training_rows: null
   tree: xgboost

@@ -37,7 +37,7 @@ def enter(empty_database, monkeypatch):
             shutil.copy(empty_database, folder)
         monkeypatch.chdir(folder)
         mlflow.set_tracking_uri(None)
-        runs._experiment_id.cache_clear()
+        runs.project_experiment.cache_clear()
         return folder
 
     yield call

@@ -73,13 +73,14 @@ def test_the_result_is_kept_when_the_server_never_comes_back(mlflow_server, proj
     assert said.count("the work goes on unlogged") == 1
 
 
-def test_an_entry_point_leaves_nothing_in_a_servers_default_experiment(mlflow_server, project):
+def test_an_entry_point_logs_to_the_projects_experiment_on_a_server_too(mlflow_server, project):
     command = ("mlflow", "run", ".", "-e", "train", "-P", "model=benign", "-P", "seeds=42")
     said = run(
         *command, "--env-manager", "local", cwd=project, env={"MLFLOW_TRACKING_URI": mlflow_server}
     ).said
     runs = tracked_runs(mlflow_server)
-    assert "0" not in {one.info.experiment_id for one in runs}
+    [pointer] = [one for one in runs if one.info.experiment_id == "0"]
+    assert (pointer.data.metrics, pointer.data.tags["continued_as"]) == ({}, runs[-1].info.run_id)
     assert (runs[-1].info.status, runs[-1].data.params["model"]) == ("FINISHED", "benign")
     assert runs[-1].data.tags["mlflow.project.entryPoint"] == "train"
     assert f"open {mlflow_server}/#/experiments/{runs[-1].info.experiment_id}/runs" in said

@@ -179,13 +179,13 @@ def claimed_run(name: str) -> Iterator[str]:
         client.update_run(run.info.run_id, name=name)
         yield project_experiment()
     else:
-        # A server cannot move a run, so a new one takes its place.
+        # A server cannot move a run, so a new one takes its place. Deleting the old one would
+        # make `mlflow run` fail.
         tags = run.data.tags | {"mlflow.runName": name}
         new = client.create_run(project_experiment(), tags=tags).info.run_id
         client.log_batch(new, params=[Param(*pair) for pair in run.data.params.items()])
         client.set_tag(run.info.run_id, "continued_as", new)
-        client.set_terminated(run.info.run_id)
-        client.delete_run(run.info.run_id)
+        client.update_run(run.info.run_id, name=f"{name}: see {new}")
         os.environ["MLFLOW_RUN_ID"] = new
         try:
             yield project_experiment()
