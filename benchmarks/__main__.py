@@ -1,6 +1,6 @@
 """Speed and memory against peers, as ratios within one run: python benchmarks [NAME...]
 
-Needs a project after `dvc repro register`. Large inputs are its training rows repeated with
+All but `captures` need a project after `dvc repro register`. Large inputs are its training rows repeated with
 jitter, so they measure time and memory and say nothing about detection.
 """
 
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from flowsieve import console
 
-SPEED = ("scoring", "large_files", "training", "serving", "searching", "adapting")
+SPEED = ("scoring", "large_files", "training", "serving", "searching", "adapting", "captures")
 STUDIES = ("frontier", "novelty", "adaptation", "thresholds", "protocol")
 OFFICIAL_FLOWS = 2_830_743
 
@@ -43,7 +43,6 @@ def main():
 
     with console.as_program(), TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.flows, [file.resolve() for file in arguments.files])
-        console.say(f"This project: {bench.described}.")
         for name in arguments.names:
             benchmark = import_module(name)
             console.say(f"\n{name}: {benchmark.__doc__.splitlines()[0]}")

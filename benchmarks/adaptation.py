@@ -7,6 +7,7 @@ scores the flows that were not drawn. Writes reports/adaptation.png.
 from dataclasses import replace
 
 import numpy as np
+from bench import described
 
 from flowsieve import console, paths
 from flowsieve.commands.adapt import fine_tuning_spec
@@ -106,7 +107,7 @@ def run(bench):
         f"Adapted to {BENIGN_FLOWS:,} benign flows and the labelled ones; "
         f"scored on {len(test):,} other flows of "
         f"{', '.join(file.name for file in files)}. "
-        f"Base: {bench.described}; python benchmarks adaptation"
+        f"Base: {described(bench.split)}; python benchmarks adaptation"
     )
     figure, both = canvas(7.5, 3.4, columns=2)
     for column, (axes, title) in enumerate(

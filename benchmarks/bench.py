@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from xgboost import XGBClassifier
 
-from flowsieve import paths
+from flowsieve import console, paths
 from flowsieve.commands.project import enter_project
 from flowsieve.datasets.split import read_split
 from flowsieve.errors import FlowsieveError
@@ -16,18 +16,23 @@ from flowsieve.registry.build import write_detector
 from flowsieve.training.fit import run_experiment
 
 
+def described(split):
+    about = split.about
+    return f"{len(split.train):,} training flows of {about.source.name}, seed {about.seed}"
+
+
 class Bench:
     def __init__(self, scratch, n_flows, files):
         self.scratch, self.n_flows, self.files = scratch, n_flows, files
         self.params = enter_project()
-        self.split = read_split(paths.MAIN_SAMPLE, self.params.seeds[0])
-        if not self.split.schema.is_cicflowmeter:
-            raise FlowsieveError(f"{paths.MAIN_SAMPLE}: the benchmarks need CICFlowMeter flows.")
 
-    @property
-    def described(self):
-        about = self.split.about
-        return f"{len(self.split.train):,} training flows of {about.source.name}, seed {about.seed}"
+    @cached_property
+    def split(self):
+        split = read_split(paths.MAIN_SAMPLE, self.params.seeds[0])
+        if not split.schema.is_cicflowmeter:
+            raise FlowsieveError(f"{paths.MAIN_SAMPLE}: the benchmarks need CICFlowMeter flows.")
+        console.say(f"This project: {described(split)}.")
+        return split
 
     def detector(self, name):
         folder = paths.DETECTORS / name

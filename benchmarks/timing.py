@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from subprocess import DEVNULL
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
@@ -35,7 +36,9 @@ def command_cost(*command, cwd=None, family=False):
     """A command's time, start included, and its peak memory, alone or with its `family`."""
     started, peak = time.perf_counter(), 0
     with TemporaryFile("w+") as said:
-        process = psutil.Popen([str(part) for part in command], cwd=cwd, stderr=said)
+        process = psutil.Popen(
+            [str(part) for part in command], cwd=cwd, stdout=DEVNULL, stderr=said
+        )
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 members = [process, *(process.children(recursive=True) if family else ())]

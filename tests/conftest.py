@@ -165,6 +165,9 @@ class Trickle(io.BytesIO):
         super().__init__(text.encode())
         self._between = between
 
+    def peek(self, size):
+        return self.getvalue()[:size]
+
     def read1(self, size=-1):
         self._between()
         return self.readline(size)

@@ -1,7 +1,6 @@
 """The `flowsieve` command. Each command imports what it needs, so that none pays for another."""
 
 import functools
-import json
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -26,7 +25,7 @@ class _ByJob(TyperGroup):
             with formatter.section(job):
                 formatter.write_dl(
                     [
-                        (name.ljust(8), command.get_short_help_str(formatter.width))
+                        (name.ljust(11), command.get_short_help_str(formatter.width))
                         for name, command in self.commands.items()
                         if getattr(command, "rich_help_panel", None) == job
                     ]
@@ -36,12 +35,12 @@ class _ByJob(TyperGroup):
 app = typer.Typer(
     cls=_ByJob,
     rich_markup_mode=None,
-    help="Network intrusion detection on flow records. Each command's --help has an example.",
+    help="Network intrusion detection on flows and captures. Each command's --help has an example.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-DETECT, DEPLOY, TRAIN = "Look at flows", "Manage detectors", "Train and study"
+DETECT, DEPLOY, TRAIN = "Look at traffic", "Manage detectors", "Train and study"
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
 
@@ -60,7 +59,12 @@ def _quieten(is_asked: bool) -> None:
         console.be_quiet()
 
 
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Flow files; - is standard input.")]
+Files = Annotated[
+    list[Path], Argument(metavar="FILE...", help="Flow files or captures; - is standard input.")
+]
+Out = Annotated[
+    Path | None, Option("-o", "--out", help="The file to write. [default: standard output]")
+]
 Model = Annotated[
     str | None,
     Option(
@@ -94,6 +98,23 @@ class Format(StrEnum):
 class DateOrder(StrEnum):
     day_first = "day-first"
     month_first = "month-first"
+
+
+class TableFormat(StrEnum):
+    csv = "csv"
+    tsv = "tsv"
+    parquet = "parquet"
+
+
+TableFormatOption = Annotated[
+    TableFormat | None, Option(help="[default: by the suffix of -o, else csv]")
+]
+LogZone = Annotated[
+    str | None, Option(help="The zone of a log's times, if they name none. [default: UTC]")
+]
+LogDateOrder = Annotated[
+    DateOrder | None, Option(help="How to read 6/7/2017 in a log. [default: from the dates]")
+]
 
 
 class EntryPoint(StrEnum):
@@ -139,30 +160,24 @@ def _command(job: str, example: str) -> Callable[[_Command], _Command]:
 
 @_command(DETECT, "flowsieve inspect flows.csv")
 def inspect(
-    files: Files, as_json: AsJson = False, exporter: Exporter = None, quiet: Quiet = False
+    files: Files,
+    as_json: AsJson = False,
+    exporter: Exporter = None,
+    time_zone: LogZone = None,
+    date_order: LogDateOrder = None,
+    quiet: Quiet = False,
 ) -> None:
-    """Tell what is read from flow files."""
-    from flowsieve.commands.project import table_hints
-    from flowsieve.readers.inspection import describe
-    from flowsieve.readers.inspection import inspect as inspect_tables
-    from flowsieve.readers.reader import Reader
+    """Tell what is read from flow files, captures and logs."""
+    from flowsieve.commands.traffic import inspect_files
 
-    reader = Reader(hints=table_hints(), exporter=exporter, report=console.warn)
-    found = inspect_tables(table for file in files for table in reader.tables(file))
-    if as_json:
-        print(json.dumps(found, indent=2))
-    else:
-        console.show_table(["", ""], describe(found), stdout=True, left=2)
+    inspect_files(files, exporter, time_zone, date_order, as_json)
 
 
 @_command(DETECT, "flowsieve score flows.csv -o verdicts.csv")
 def score(
     files: Files,
     model: Model = None,
-    out: Annotated[
-        Path | None,
-        Option("-o", "--out", help="The file to write. [default: standard output]"),
-    ] = None,
+    out: Out = None,
     format: Annotated[
         Format | None, Option(help="[default: by the suffix of -o, else csv]")
     ] = None,
@@ -214,6 +229,42 @@ def drift(
 
     if check_files(_load(model), files, exporter, out, as_json):
         raise typer.Exit(DRIFT_EXIT_STATUS)
+
+
+@_command(DETECT, "flowsieve meter capture.pcap -o flows.csv")
+def meter(
+    files: Annotated[
+        list[Path], Argument(metavar="CAPTURE...", help="pcap or pcapng; - is standard input.")
+    ],
+    out: Out = None,
+    format: TableFormatOption = None,
+    quiet: Quiet = False,
+) -> None:
+    """Write a capture's flows with the 78 features of CICIDS2017."""
+    from flowsieve.commands.traffic import meter_files
+    from flowsieve.output.destination import Output
+
+    meter_files(files, Output(out, format))
+
+
+@_command(DETECT, "flowsieve connections capture.pcap zeek-logs/ -o connections.parquet")
+def connections(
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE...", help="Captures, logs and folders; - is standard input."),
+    ],
+    out: Out = None,
+    format: TableFormatOption = None,
+    time_zone: LogZone = None,
+    date_order: LogDateOrder = None,
+    quiet: Quiet = False,
+) -> None:
+    """List the connections in captures and in Zeek, Suricata, NetFlow, Argus or VPC logs."""
+    from flowsieve.commands.traffic import write_connections
+    from flowsieve.connections.sources import Traffic
+    from flowsieve.output.destination import Output
+
+    write_connections(Traffic(files, console.warn, time_zone, date_order), Output(out, format))
 
 
 @_command(DEPLOY, "flowsieve models")

@@ -3,7 +3,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flowsieve.capture.features import Packet, measure
+from flowsieve.capture.decode import ACK
+from flowsieve.datasets.simulate import Packet, measure
 from flowsieve.flows.columns import AT, FEATURES, FLAGS, SUBFLOW_TOTALS, WINDOWS
 from flowsieve.flows.convert import convert
 from flowsieve.flows.exporters import CIC_2017, EXPORTERS, recognise
@@ -16,7 +17,7 @@ def matrix(frame):
 
 
 def as_row(features):
-    return np.array([[features[name] for name in FEATURES]], np.float32)
+    return np.array([[features[name][0] for name in FEATURES]], np.float32)
 
 
 NO_SUBFLOWS = dict.fromkeys(SUBFLOW_TOTALS, 0)
@@ -64,7 +65,7 @@ def test_a_sizeable_share_from_another_exporter_is_reported(other, odd_rows, war
 
 
 def test_the_protocol_tells_udp_from_tcp_where_both_have_a_header_of_20():
-    x = as_row(measure(53, [Packet(0, True, 72, 20, "", 0), Packet(9, False, 132, 20, "", 0)]))
+    x = as_row(measure([53], [[Packet(0, True, 72, 20, 0, 0), Packet(9, False, 132, 20, 0, 0)]]))
 
     def header_and_window(protocols):
         converted = convert(x, EXPORTERS["python-0.3"], CIC_2017, protocols)
@@ -92,10 +93,10 @@ def test_frame_lengths_become_payloads():
     def exchange(overhead):
         sizes = [(True, 0), (False, 0), (True, 300), (False, 1200), (True, 0)]
         packets = [
-            Packet(100 * at, forward, size + overhead, 32, "A", 29200)
+            Packet(100 * at, forward, size + overhead, 32, ACK, 29200)
             for at, (forward, size) in enumerate(sizes)
         ]
-        return as_row(measure(80, packets))
+        return as_row(measure([80], [packets]))
 
     converted = convert(exchange(66), EXPORTERS["python-0.2"], CIC_2017)
     columns = [

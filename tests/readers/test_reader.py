@@ -18,9 +18,10 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.flows.columns import FEATURES, TIMES, column_key
 from flowsieve.flows.schemas import NSL_KDD
 from flowsieve.readers import lines
+from flowsieve.readers.containers import STANDARD_INPUT
 from flowsieve.readers.inspection import inspect
 from flowsieve.readers.numbers import parse_number
-from flowsieve.readers.reader import STANDARD_INPUT, Reader
+from flowsieve.readers.reader import Reader
 
 
 @dataclass
@@ -298,7 +299,7 @@ def test_an_archive_gives_every_table_and_names_the_rest_once(flows, tmp_path):
 
 
 def test_standard_input_may_be_compressed(flows, monkeypatch):
-    packed = io.BytesIO(gzip.compress(text(flows).encode()))
+    packed = io.BufferedReader(io.BytesIO(gzip.compress(text(flows).encode())))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(packed))
     assert read(STANDARD_INPUT).labels == flows["Label"].tolist()
 

@@ -1,1 +1,1 @@
-"""From packets to flows."""
+"""From the bytes of a capture to packets, and from packets to CICFlowMeter's flows."""

@@ -1,90 +1,201 @@
-"""Compute the 78 features of a packet sequence, the way the CICIDS2017 exporter does."""
+"""CICFlowMeter's 78 features, quirks included, from running totals of each flow's packets."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from math import inf, nan, sqrt
 from typing import NamedTuple
 
-from flowsieve.flows.columns import BULK, FLAGS, HEADER_LENGTH_COPY, SUBFLOW_TOTALS
+import numpy as np
+
+from flowsieve.capture.arrays import Array, Columns, changes
+from flowsieve.capture.decode import ACK, CWR, ECE, FIN, PSH, RST, SYN, URG
+from flowsieve.flows.columns import BULK, FEATURES, FLAGS, HEADER_LENGTH_COPY, SUBFLOW_TOTALS
+from flowsieve.flows.exporters import Exporter
 from flowsieve.flows.lengths import SIDES
 
-_IDLE_MICROSECONDS = 5_000_000
-# The flag that each of the eight flag columns really holds in 2017.
-_FLAG_LETTERS = "RPESAFUC"
+NEVER = np.iinfo(np.int64).min
+_IDLE_MICROSECONDS, _SUBFLOW_MICROSECONDS = 5_000_000, 1_000_000
+_NAMED_FLAGS = (FIN, SYN, RST, PSH, ACK, URG, CWR, ECE)
+# What the eight flag columns really hold in 2017.
+_SHUFFLED_FLAGS = (RST, PSH, ECE, SYN, ACK, FIN, URG, CWR)
+_SERIES = (
+    "Fwd Packet Length",
+    "Bwd Packet Length",
+    "Flow IAT",
+    "Fwd IAT",
+    "Bwd IAT",
+    "Active",
+    "Idle",
+)
 
 
-class Packet(NamedTuple):
-    microsecond: int
-    is_forward: bool
-    payload: int
-    header: int
-    flags: str = ""
-    window: int = -1
+class _Series(NamedTuple):
+    """Whole numbers, so that no result depends on where a batch ends."""
 
+    size: Array
+    total: Array
+    squares: Array
+    low: Array
+    high: Array
 
-def _statistics(prefix: str, values: Sequence[int]) -> dict[str, float]:
-    values = values or [0]
-    mean = sum(values) / len(values)
-    variance = sum((value - mean) ** 2 for value in values) / max(len(values) - 1, 1)
-    figures = {"Mean": mean, "Std": sqrt(variance), "Max": max(values), "Min": min(values)}
-    return {f"{prefix} {name}": value for name, value in figures.items()}
+    def add(self, flow: Array, values: Array, is_counted: Array | bool = True) -> None:
+        if is_counted is not True:
+            flow, values = flow[is_counted], values[is_counted]
+        starts = np.flatnonzero(changes(flow))
+        at = flow[starts]
+        is_empty = self.size[at] == 0
+        for column, pick in ((self.low, np.minimum), (self.high, np.maximum)):
+            found = pick.reduceat(values, starts)
+            column[at] = np.where(is_empty, found, pick(found, column[at]))
+        self.size[at] += np.diff(starts, append=len(flow))
+        self.total[at] += np.add.reduceat(values, starts)
+        self.squares[at] += np.add.reduceat(values * values, starts)
 
+    def variance(self) -> Array:
+        size = np.maximum(self.size, 1)
+        # Subtracting in whole numbers loses nothing when the values are large and close.
+        whole, rest = np.divmod(self.total, size)
+        spread = self.squares - whole * (self.total + rest) - rest * rest / size
+        return np.asarray(np.maximum(spread, 0) / np.maximum(size - 1, 1))
 
-def _gaps(packets: Sequence[Packet]) -> list[int]:
-    return [later.microsecond - earlier.microsecond for earlier, later in pairwise(packets)]
-
-
-def _activity(gaps: Sequence[int]) -> dict[str, float]:
-    active, idle, busy = [], [], 0
-    for gap in gaps:
-        if gap > _IDLE_MICROSECONDS:
-            active += [busy] if busy else []
-            idle.append(gap)
-            busy = 0
-        else:
-            busy += gap
-    return _statistics("Active", active) | _statistics("Idle", idle)
-
-
-def measure(port: int, packets: Sequence[Packet]) -> dict[str, float]:
-    """The first packet must be a forward one."""
-    first, gaps = packets[0], _gaps(packets)
-    seconds = sum(gaps) / 1e6
-    payloads = [packet.payload for packet in packets]
-    forward = [packet for packet in packets if packet.is_forward]
-    backward = [packet for packet in packets if not packet.is_forward]
-    lengths = _statistics("Packet Length", payloads)
-
-    row: dict[str, float] = {"Destination Port": port, "Flow Duration": sum(gaps)}
-    for prefix, side, own in zip(("Fwd", "Bwd"), SIDES, (forward, backward), strict=True):
-        row |= _statistics(f"{prefix} Packet Length", [packet.payload for packet in own])
-        row |= _statistics(f"{prefix} IAT", _gaps(own))
-        row |= {
-            side.packets: len(own),
-            side.total: sum(packet.payload for packet in own),
-            side.headers: sum(packet.header for packet in own),
-            side.segment: row[side.mean],
-            side.rate: len(own) / seconds if seconds else 0,
-            f"{prefix} IAT Total": sum(_gaps(own)),
-            f"{prefix} PSH Flags": prefix == "Fwd" and "P" in first.flags,
-            f"{prefix} URG Flags": 0,
+    def figures(self, prefix: str) -> dict[str, Array]:
+        return {
+            f"{prefix} Mean": self.total / np.maximum(self.size, 1),
+            f"{prefix} Std": np.sqrt(self.variance()),
+            f"{prefix} Max": self.high,
+            f"{prefix} Min": self.low,
         }
-    row |= _statistics("Flow IAT", gaps) | _activity(gaps) | dict.fromkeys(BULK, 0)
-    row |= {name: letter in first.flags for name, letter in zip(FLAGS, _FLAG_LETTERS, strict=True)}
-    row |= {name: row[total] for name, total in SUBFLOW_TOTALS.items()}
-    return row | {
-        "Flow Bytes/s": sum(payloads) / seconds if seconds else inf if any(payloads) else nan,
-        "Flow Packets/s": len(packets) / seconds if seconds else inf,
-        "Min Packet Length": min(payloads),
-        "Max Packet Length": max(payloads),
-        "Packet Length Mean": lengths["Packet Length Mean"],
-        "Packet Length Std": lengths["Packet Length Std"],
-        "Packet Length Variance": lengths["Packet Length Std"] ** 2,
-        "Average Packet Size": lengths["Packet Length Mean"],
-        "Down/Up Ratio": len(backward) // len(forward),
+
+
+def _series(totals: Columns) -> dict[str, _Series]:
+    return {name: _Series(*totals.series[:, at].T) for at, name in enumerate(_SERIES)}
+
+
+def packet_counts(totals: Columns) -> Array:
+    return np.asarray(totals.series[:, :2, 0].sum(axis=1))
+
+
+def empty_totals(firsts: Columns) -> Columns:
+    """For flows that begin with these packets, which are not yet added."""
+    count = len(firsts)
+    return Columns(
+        start=firsts.time,
+        first_flags=firsts.flags,
+        first_payload=firsts.payload,
+        forward_window=firsts.window,
+        backward_window=np.full(count, -1, np.int32),
+        least_header=firsts.header.copy(),
+        **{
+            name: np.full(count, NEVER)
+            for name in ("last", "last_forward", "last_backward", "woke")
+        },
+        series=np.zeros((count, len(_SERIES), len(_Series._fields)), np.int64),
+        headers=np.zeros((count, 2), np.int64),
+        flag_counts=np.zeros((count, len(_NAMED_FLAGS)), np.int32),
+        data_packets=np.zeros(count, np.int32),
+        pauses=np.zeros(count, np.int32),
+    )
+
+
+def _previous(flow: Array, values: Array, kept: Array) -> Array:
+    """Each value's predecessor in its flow. `kept` holds each flow's latest between batches."""
+    is_first = changes(flow)
+    is_last, previous = np.roll(is_first, -1), np.roll(values, 1)
+    previous[is_first] = kept[flow[is_first]]
+    kept[flow[is_last]] = values[is_last]
+    return previous
+
+
+def add_packets(totals: Columns, packets: Columns, exporter: Exporter) -> None:
+    """The packets are sorted by `flow`, their row in `totals`, and have `is_forward`."""
+    series, flow, time = _series(totals), packets.flow, packets.time
+
+    def per_flow(flows: Array, weights: Array | None = None) -> Array:
+        return np.bincount(flows, weights, len(totals)).astype(np.int64)
+
+    before = _previous(flow, time, totals.last)
+    is_later, gaps = before != NEVER, time - before
+    series["Flow IAT"].add(flow, gaps, is_later)
+    totals.data_packets += per_flow(flow[is_later & packets.is_forward & (packets.payload > 0)])
+    for side, prefix in enumerate(("Fwd", "Bwd")):
+        own = packets.only("flow", "time", "payload", "header", "window")[
+            packets.is_forward != side
+        ]
+        series[f"{prefix} Packet Length"].add(own.flow, own.payload.astype(np.int64))
+        earlier = _previous(own.flow, own.time, (totals.last_forward, totals.last_backward)[side])
+        series[f"{prefix} IAT"].add(own.flow, own.time - earlier, earlier != NEVER)
+        totals.headers[:, side] += per_flow(own.flow, own.header)
+        if side:
+            _previous(own.flow, own.window, totals.backward_window)
+        else:
+            np.minimum.at(totals.least_header, own.flow, own.header)
+
+    is_idle = is_later & (gaps > _IDLE_MICROSECONDS)
+    if exporter.flags == "counts":
+        totals.pauses += per_flow(flow[is_later & (gaps > _SUBFLOW_MICROSECONDS)])
+        for at, flag in enumerate(_NAMED_FLAGS):
+            totals.flag_counts[:, at] += per_flow(flow[packets.flags & flag > 0])
+    else:
+        is_idle &= packets.flags & FIN == 0
+    series["Idle"].add(flow, gaps, is_idle)
+    wakes = np.flatnonzero(is_idle | ~is_later)
+    busy = before[wakes] - _previous(flow[wakes], time[wakes], totals.woke)
+    series["Active"].add(flow[wakes], busy, is_idle[wakes] & (busy > 0))
+
+
+def features(
+    totals: Columns, ports: Array, exporter: Exporter, first_twice: bool = True
+) -> dict[str, Array]:
+    """As the 2017 exporter has them, or with `flags` as counts, the exporter since 2021."""
+    series, zeros = _series(totals), np.zeros(len(totals), np.int64)
+    forward, backward = series["Fwd Packet Length"], series["Bwd Packet Length"]
+    count, payload = forward.size + backward.size, forward.total + backward.total
+    duration = totals.last - totals.start
+    # Both exporters count the first packet twice in the figures of both directions together.
+    first = totals.first_payload.astype(np.int64) * first_twice
+    both = _Series(
+        count + first_twice,
+        payload + first,
+        forward.squares + backward.squares + first * first,
+        np.where(backward.size > 0, np.minimum(forward.low, backward.low), forward.low),
+        np.maximum(forward.high, backward.high),
+    )
+    row = both.figures("Packet Length") | dict.fromkeys(BULK, zeros)
+    for name, own in series.items():
+        row |= own.figures(name)
+    with np.errstate(all="ignore"):
+        seconds = duration / 1e6
+        row |= {"Flow Bytes/s": payload / seconds, "Flow Packets/s": count / seconds}
+        for at, (prefix, side) in enumerate(zip(("Fwd", "Bwd"), SIDES, strict=True)):
+            own = series[f"{prefix} Packet Length"]
+            row |= {
+                side.packets: own.size,
+                side.total: own.total,
+                side.headers: totals.headers[:, at],
+                side.segment: row[side.mean],
+                side.rate: np.where(duration != 0, own.size / seconds, 0),
+                f"{prefix} IAT Total": series[f"{prefix} IAT"].total,
+                f"{prefix} PSH Flags": zeros if at else np.sign(totals.first_flags & PSH),
+                f"{prefix} URG Flags": zeros if at else np.sign(totals.first_flags & URG),
+            }
+    if exporter.flags == "counts":
+        flags = list(totals.flag_counts.T)
+        # That exporter's bulk figures are not computed, and so are gaps.
+        row |= dict.fromkeys(BULK[3:], zeros * np.nan)
+        for name, total in SUBFLOW_TOTALS.items():
+            row[name] = row[total] // np.maximum(totals.pauses, 1) * (totals.pauses > 0)
+    else:
+        flags = [np.sign(totals.first_flags & flag) for flag in _SHUFFLED_FLAGS]
+        row |= {name: row[total] for name, total in SUBFLOW_TOTALS.items()}
+    row |= dict(zip(FLAGS, flags, strict=True)) | {
+        "Destination Port": ports,
+        "Flow Duration": duration,
+        "Min Packet Length": both.low,
+        "Max Packet Length": both.high,
+        "Packet Length Variance": both.variance(),
+        "Average Packet Size": both.total / count,
+        "Down/Up Ratio": backward.size // forward.size,
         HEADER_LENGTH_COPY: row["Fwd Header Length"],
-        "Init_Win_bytes_forward": first.window,
-        "Init_Win_bytes_backward": backward[-1].window if backward else -1,
-        "act_data_pkt_fwd": sum(packet.payload > 0 for packet in forward),
-        "min_seg_size_forward": min(packet.header for packet in forward),
+        "Init_Win_bytes_forward": np.maximum(totals.forward_window, exporter.absent_window),
+        "Init_Win_bytes_backward": np.maximum(totals.backward_window, exporter.absent_window),
+        "act_data_pkt_fwd": totals.data_packets,
+        "min_seg_size_forward": totals.least_header,
     }
+    return {name: row[name] for name in FEATURES}

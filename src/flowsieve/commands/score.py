@@ -14,18 +14,16 @@ from flowsieve.commands.summary import Summary
 from flowsieve.detector.engine import Engine, Options, result_columns
 from flowsieve.errors import NoFlows
 from flowsieve.output.destination import Output, refuse_to_overwrite
-from flowsieve.output.writers import CsvWriter, ParquetWriter, Writer
+from flowsieve.output.writers import Writer, table_writer
+from flowsieve.readers.containers import STANDARD_INPUT
 from flowsieve.readers.inspection import no_flows
-from flowsieve.readers.reader import STANDARD_INPUT
 
 
 def _writer(
     stream: BinaryIO, output: Output, engine: Engine, columns: pa.Schema, live: bool
 ) -> Writer:
-    if output.kind == "parquet":
-        return ParquetWriter(stream, columns)
     if output.kind != "eve":
-        return CsvWriter(stream, columns, "\t" if output.kind == "tsv" else ",")
+        return table_writer(stream, output.kind, columns)
     from flowsieve.triage.eve import EveWriter
 
     if absent := [name for name in ("timestamp", "src_ip", "dst_ip") if name not in columns.names]:

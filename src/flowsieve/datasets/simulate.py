@@ -1,17 +1,41 @@
 """Simulated traffic, so that the pipeline runs with no download. It says nothing about detection."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from flowsieve.capture.features import Packet, measure
-from flowsieve.flows.columns import FEATURES
+from flowsieve.capture.arrays import Array, Columns, changes
+from flowsieve.capture.decode import ACK, FIN, PSH, RST, SYN
+from flowsieve.capture.features import add_packets, empty_totals, features
+from flowsieve.flows.exporters import CIC_2017
 from flowsieve.flows.labels import BENIGN
 
 _FLOW_TIMEOUT_MICROSECONDS = 120_000_000
 _DESKTOP, _LINUX = (8192, 65535, 29200), (29200, 29200, 8192)
+
+
+class Packet(NamedTuple):
+    time: int
+    is_forward: bool
+    payload: int
+    header: int
+    flags: int = 0
+    window: int = -1
+
+
+def measure(ports: Sequence[int], flows: Sequence[Sequence[Packet]]) -> dict[str, Array]:
+    """The meter's features for flows that each begin with a forward packet."""
+    rows = np.array([(number, *packet) for number, own in enumerate(flows) for packet in own])
+    packets = Columns(**dict(zip(("flow", *Packet._fields), rows.T, strict=True)))
+    packets.is_forward = packets.is_forward > 0
+    totals = empty_totals(packets[changes(packets.flow)])
+    add_packets(totals, packets, CIC_2017)
+    return features(totals, np.array(ports), CIC_2017, first_twice=False)
 
 
 @dataclass(frozen=True)
@@ -63,32 +87,33 @@ def _packets(habit: Habit, rng: random.Random) -> list[Packet]:
     delay = around(rng.choice((60, 60, 20_000)), 1)
     packets: list[Packet] = []
 
-    def send(after: int, is_forward: bool, size: int, flags: str) -> None:
-        now = packets[-1].microsecond + after if packets else 0
+    def send(after: int, is_forward: bool, size: int, flags: int) -> None:
+        now = packets[-1].time + after if packets else 0
         if now <= _FLOW_TIMEOUT_MICROSECONDS:
-            own_window = window if is_forward else 0 if "R" in flags else server_window
-            packets.append(
-                Packet(now, is_forward, size, header, flags if is_tcp else "", own_window)
-            )
+            own_window = window if is_forward else 0 if flags & RST else server_window
+            packets.append(Packet(now, is_forward, size, header, flags * is_tcp, own_window))
 
     if is_tcp:
-        send(0, True, 0, "S")
+        send(0, True, 0, SYN)
         if habit.kind == "refused":
             # Some replies share the probe's timestamp, which gives the real files' infinite rates.
-            send(delay if rng.random() > 0.03 else 0, False, 0, "RA")
+            send(delay if rng.random() > 0.03 else 0, False, 0, RST | ACK)
             return packets
-        send(delay, False, 0, "SA")
-        send(around(40), True, 0, "A")
+        send(delay, False, 0, SYN | ACK)
+        send(around(40), True, 0, ACK)
     for _ in range(max(around(habit.exchanges), 1)):
         send(
-            around(habit.pause_seconds * 1e6, 1), True, min(around(habit.request_bytes), 1460), "PA"
+            around(habit.pause_seconds * 1e6, 1),
+            True,
+            min(around(habit.request_bytes), 1460),
+            PSH | ACK,
         )
         reply = around(habit.reply_bytes)
-        send(around(delay), False, min(reply, 1460), "PA" if reply else "A")
+        send(around(delay), False, min(reply, 1460), PSH | ACK if reply else ACK)
         for sent in range(1460, reply, 1460):
-            send(around(30), False, min(reply - sent, 1460), "A")
+            send(around(30), False, min(reply - sent, 1460), ACK)
     if is_tcp:
-        send(around(habit.pause_seconds * 1e6, 1), True, 0, "FA")
+        send(around(habit.pause_seconds * 1e6, 1), True, 0, FIN | ACK)
     return packets
 
 
@@ -104,11 +129,11 @@ def simulate(n_flows: int, seed: int = 0) -> pd.DataFrame:
     labels += [BENIGN] * (n_flows - len(labels))
     rng.shuffle(labels)
 
-    rows, now = [], datetime(2017, 7, 3, 9)
+    rows, ports, flows, now = [], [], [], datetime(2017, 7, 3, 9)
     for label in labels:
         habit = rng.choice(_CLASSES[label][1])
-        port = rng.choice(habit.ports)
-        features = measure(port, _packets(habit, rng))
+        ports.append(rng.choice(habit.ports))
+        flows.append(_packets(habit, rng))
         now += timedelta(seconds=rng.expovariate(10))
         is_benign = label == BENIGN
         identifiers = {
@@ -118,7 +143,6 @@ def simulate(n_flows: int, seed: int = 0) -> pd.DataFrame:
             "Destination IP": f"198.51.100.{rng.randint(1, 90) if is_benign else 50}",
             "Protocol": 17 if habit.kind == "udp" else 6,
         }
-        rows.append(
-            identifiers | {name: float(features[name]) for name in FEATURES} | {"Label": label}
-        )
-    return pd.DataFrame(rows)
+        rows.append(identifiers)
+    measured = pd.DataFrame(measure(ports, flows), dtype=float)
+    return pd.concat([pd.DataFrame(rows), measured], axis=1).assign(Label=labels)

@@ -107,7 +107,9 @@ class Engine:
             )
 
     def reader(self, exporter: str | None, report: Warn) -> Reader:
-        return Reader(self.manifest.table, exporter=exporter, report=report)
+        return Reader(
+            self.manifest.table, exporter=exporter, report=report, trained_on=self.exporter
+        )
 
     def logits(self, features: Floats, exporter: exporters.Exporter | None) -> Floats:
         return self._logits(convert(features, exporter, self.exporter))

@@ -12,7 +12,7 @@ from typing import IO, Any, BinaryIO, cast
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
-from flowsieve.readers.reader import STANDARD_INPUT
+from flowsieve.readers.containers import STANDARD_INPUT
 from flowsieve.readers.timestamps import time_zone
 
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
@@ -34,10 +34,10 @@ class Output:
     path: Path | None
     format: str | None
     # The rest is for EVE.
-    window_seconds: int
-    time_zone: str
-    date_order: str | None
-    lateness_seconds: int
+    window_seconds: int = 60
+    time_zone: str = "UTC"
+    date_order: str | None = None
+    lateness_seconds: int = 300
 
     def __post_init__(self) -> None:
         if not self.format and self._suffix in _OTHER_FORMATS:

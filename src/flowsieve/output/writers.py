@@ -67,3 +67,9 @@ class ParquetWriter:
 
     def close(self) -> None:
         self._writer.close()
+
+
+def table_writer(stream: BinaryIO, kind: str, columns: pa.Schema) -> Writer:
+    if kind == "parquet":
+        return ParquetWriter(stream, columns)
+    return CsvWriter(stream, columns, "\t" if kind == "tsv" else ",")

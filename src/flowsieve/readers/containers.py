@@ -1,21 +1,27 @@
-"""Get at the text in compressed files, archives and workbooks."""
+"""Get at the bytes in compressed files, archives and workbooks."""
 
 import csv
+import gzip
 import io
 import os
+import sys
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
+from flowsieve.capture.pcap import is_capture
 from flowsieve.errors import FlowsieveError
-from flowsieve.readers.lines import MAX_UNPACKED_BYTES, line_blocks, too_large
+from flowsieve.readers.lines import MAX_UNPACKED_BYTES, line_blocks, next_chunk, too_large
 
+STANDARD_INPUT = Path("-")
 _COMPRESSIONS = ("", ".gz", ".bz2", ".xz", ".zst")
 _TABLE_SUFFIXES = tuple(text + packed for text in (".csv", ".tsv") for packed in _COMPRESSIONS)
 TEXT_SUFFIXES = (*_TABLE_SUFFIXES, *(f".txt{packed}" for packed in _COMPRESSIONS))
+_GZIP = b"\x1f\x8b"
 _SHEET_ROWS_A_BLOCK = 8_000
 
 
@@ -37,13 +43,35 @@ def is_hidden(name: str) -> bool:
     return any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts)
 
 
-def text_blocks(source: str, file: IO[bytes], live: bool = False) -> Iterator[bytes]:
+def unpacked(file: IO[bytes]) -> io.BufferedReader:
     # Imported here, like calamine, because the served model has neither and opens no file.
     from xopen import xopen
 
     # Without threads it starts no program and holds nothing but `file`, which the caller closes.
-    stream = xopen(file, "rb", threads=0)
-    return line_blocks(source, cast(io.BufferedIOBase, stream), live)
+    return cast(io.BufferedReader, xopen(file, "rb", threads=0))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[io.BufferedReader, bool]]:
+    """The unpacked bytes of a file or of standard input, and whether they are a capture."""
+    with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+        head = cast(io.BufferedReader, file).peek(4)
+        with suppress(zlib.error):
+            head = zlib.decompressobj(wbits=31).decompress(head, 4) if head[:2] == _GZIP else b""
+        # xopen's faster gzip loses the last packets of a file that is cut off.
+        stream = cast(
+            io.BufferedReader, gzip.GzipFile(fileobj=file) if is_capture(head) else unpacked(file)
+        )
+        yield stream, is_capture(next_chunk(stream.peek, 4))
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else printable(path)
+
+
+def is_live(path: Path) -> bool:
+    """Whether more may come later, and nothing can be read twice."""
+    return path == STANDARD_INPUT or not path.is_file()
 
 
 @contextmanager
@@ -68,7 +96,7 @@ def members(path: Path) -> Iterator[Part]:
                 )
             else:
                 with archive.open(member) as file:
-                    blocks = text_blocks(f"{printable(path)}:{name}", file)
+                    blocks = line_blocks(f"{printable(path)}:{name}", unpacked(file), live=False)
                     yield Part(name, blocks, not name.lower().endswith(_TABLE_SUFFIXES))
 
 

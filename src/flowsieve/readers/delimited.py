@@ -13,6 +13,7 @@ import pyarrow.csv
 from flowsieve.errors import FlowsieveError, NoFlows
 from flowsieve.flows.schemas import Hints, Schema
 from flowsieve.readers import layouts
+from flowsieve.readers.logs import find_header, refuse_log
 from flowsieve.readers.numbers import (
     GAP_WORDS,
     MIXED,
@@ -43,7 +44,7 @@ def _likeliest_separator(line: str) -> str:
     return max(_SEPARATORS, key=line.count)
 
 
-def _copied(block: bytes) -> pa.Buffer:
+def copied(block: bytes) -> pa.Buffer:
     # An Arrow thread that lets go of Python's memory while Python exits aborts the process.
     buffer = pa.allocate_buffer(len(block))
     pa.FixedSizeBufferWriter(buffer).write(block)
@@ -90,6 +91,8 @@ class DelimitedText:
             raise FlowsieveError(f"{self._source}: is not UTF-8 text. Save it as CSV in UTF-8.")
         if self._next_line <= MAX_LINES_ABOVE_HEADER and not "".join(self._above_header).strip():
             raise NoFlows(f"{self._source}: no flows: the file is empty.")
+        log = find_header(self._above_header)
+        refuse_log(self._source, log and log.tool)
         raise FlowsieveError(layouts.unknown_table(self._source))
 
     def _lines_above_header(self) -> Piece:
@@ -150,7 +153,7 @@ class DelimitedText:
         types |= {str(position): pa.string() for position in self._text}
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(_copied(block)),
+                pa.BufferReader(copied(block)),
                 pyarrow.csv.ReadOptions(column_names=[str(n) for n in range(self._width)]),
                 pyarrow.csv.ParseOptions(delimiter=self._separator),
                 pyarrow.csv.ConvertOptions(

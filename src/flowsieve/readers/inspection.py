@@ -33,12 +33,14 @@ def count_values(text: pa.Array | pa.ChunkedArray) -> Counter[str]:
 def no_flows(table: FlowTable) -> NoFlows:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in table.set_aside.items())
     cause = f"every row was set aside ({reasons})" if reasons else "it has only a header"
+    if table.is_capture:
+        cause = f"all that it holds was set aside ({reasons})" if reasons else "it has no packets"
     return NoFlows(f"{table.name}: no flows: {cause}.")
 
 
 def inspect(tables: Iterable[FlowTable]) -> dict[str, Any]:
     """Totals over all tables, with each table's own figures under "files"."""
-    files, prints = [], []
+    files, prints = [], [np.zeros(0, np.uint64)]
     for table in tables:
         figures, table_prints = _inspect_table(table)
         files.append(figures)
@@ -73,13 +75,13 @@ def _repeats(prints: NDArray[np.uint64]) -> int:
 
 def _inspect_table(table: FlowTable) -> tuple[dict[str, Any], NDArray[np.uint64]]:
     classes: Counter[str] = Counter()
-    prints, non_finite, negative = [], 0, 0
+    prints, non_finite, negative = [np.zeros(0, np.uint64)], 0, 0
     for batch in table:
         classes += count_values(batch.labels)
         prints.append(fingerprints(batch.features))
         non_finite += int((~np.isfinite(batch.features)).sum())
         negative += int(has_negative_duration(batch.features, table.layout.schema).sum())
-    if not table.rows:
+    if not table.rows and not table.is_capture:
         raise no_flows(table)
     if table.has_default_labels:
         classes.clear()

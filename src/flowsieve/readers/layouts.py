@@ -14,6 +14,7 @@ from flowsieve.readers.roles import is_categorical, is_identifier
 MAX_COLUMNS = 5_000
 # The 2017 exporter writes BENIGN on every flow.
 SELF_LABELLING_LAYOUT = "java-2017-names"
+CAPTURE_LAYOUT = "packet capture"
 # A widely copied form of CICIDS2017 has no port.
 _OPTIONAL_FEATURE = "Destination Port"
 
@@ -81,6 +82,10 @@ def _known_schema(columns: Sequence[str]) -> Schema | None:
     return best if _share_found(columns, best) > 0.5 else None
 
 
+def is_known(columns: Sequence[str]) -> bool:
+    return _known_schema(columns) is not None
+
+
 def is_header(cells: Sequence[str], schema: Schema | None, hints: Hints) -> bool:
     if _known_schema(cells) or (schema and len(cells) > 1 and _share_found(cells, schema) > 0.5):
         return True
@@ -116,7 +121,7 @@ def implied_header(cells: Sequence[str]) -> tuple[str, ...] | None:
 
 def needs_sample(columns: Sequence[str], schema: Schema | None) -> bool:
     """Whether rows must be seen to tell text columns from numeric ones."""
-    return schema is None and _known_schema(columns) is None
+    return schema is None and not is_known(columns)
 
 
 def choose_schema(

@@ -20,7 +20,7 @@ def line_blocks(source: str, stream: BufferedIOBase, live: bool) -> Iterator[byt
     """Yield UTF-8 blocks that end in a line feed. A live stream yields lines as they arrive."""
     read = stream.read1 if live else stream.read
     rest, total, ending = b"", 0, b""
-    while chunk := _next_chunk(read):
+    while chunk := next_chunk(read, _BLOCK_BYTES):
         total += len(chunk)
         if total > MAX_UNPACKED_BYTES:
             raise too_large(source)
@@ -38,9 +38,9 @@ def line_blocks(source: str, stream: BufferedIOBase, live: bool) -> Iterator[byt
         yield _clean(rest + (ending or b"\n"), ending or b"\n")
 
 
-def _next_chunk(read: Callable[[int], bytes]) -> bytes:
+def next_chunk(read: Callable[[int], bytes], size: int) -> bytes:
     try:
-        return read(_BLOCK_BYTES)
+        return read(size)
     except OSError:
         raise
     except Exception as error:

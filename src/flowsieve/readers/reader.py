@@ -1,10 +1,10 @@
-"""Open a file, an archive, standard input or a DataFrame as tables of flows."""
+"""Open a file, a capture, an archive, standard input or a DataFrame as tables of flows."""
 
 import os
-import sys
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
 
@@ -12,29 +12,34 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from flowsieve.capture.meter import nearest_exporter
 from flowsieve.errors import FlowsieveError, NoFlows, some
+from flowsieve.flows import exporters
 from flowsieve.flows.schemas import Hints, Schema
+from flowsieve.readers.captured import CapturedFlows, CaptureFrames
 from flowsieve.readers.containers import (
+    STANDARD_INPUT,
     TEXT_SUFFIXES,
     Part,
+    is_live,
     members,
-    printable,
+    name_of,
+    opened,
     sheets,
-    text_blocks,
 )
 from flowsieve.readers.delimited import DelimitedText
 from flowsieve.readers.frames import ROWS_A_PIECE, Frames, UserFrame
-from flowsieve.readers.layouts import Layout
+from flowsieve.readers.layouts import CAPTURE_LAYOUT, Layout
+from flowsieve.readers.lines import line_blocks
 from flowsieve.readers.table import FlowTable, Parser
 
-STANDARD_INPUT = Path("-")
-_PARQUET_SUFFIXES = (".parquet", ".pq")
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _CONTAINERS = {".zip": members, ".xlsx": sheets}
-SUFFIXES = (*TEXT_SUFFIXES, *_PARQUET_SUFFIXES, *_CONTAINERS)
+SUFFIXES = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *_CONTAINERS)
 
 
 @dataclass(frozen=True)
-class _NamingFaults:
+class NamingFaults:
     """Turns the faults of reading a file into an error that names it."""
 
     source: str
@@ -58,6 +63,8 @@ class Reader:
     exporter: str | None = None
     # Gets one message for each garbled line, and for whatever else is left out or in doubt.
     report: Callable[[str], None] = lambda message: None
+    # Captures are metered as this exporter would, as far as the meter can.
+    trained_on: exporters.Exporter | None = None
 
     def frame(self, frame: pd.DataFrame, name: str = "the DataFrame") -> FlowTable:
         parser = UserFrame(name, frame, self.schema, self.hints)
@@ -66,20 +73,21 @@ class Reader:
 
     def tables(self, path: Path) -> Iterator[FlowTable]:
         """The tables in a file. Each must be read before the next is asked for."""
-        name, suffix = printable(path), path.suffix.lower()
-        with _NamingFaults(name):
-            if path == STANDARD_INPUT:
-                name = "standard input"
-                yield self._text(name, text_blocks(name, sys.stdin.buffer, live=True), False)
-            elif suffix in _CONTAINERS:
+        name, suffix = name_of(path), path.suffix.lower()
+        with NamingFaults(name):
+            if suffix in _CONTAINERS:
                 yield from self._parts(name, _CONTAINERS[suffix](path))
-            elif suffix in _PARQUET_SUFFIXES:
+            elif suffix in PARQUET_SUFFIXES:
                 with pa.OSFile(os.fsencode(path)) as file:
                     parser = Frames(name, _parquet_frames(file), self.schema, self.hints)
                     yield self._table(name, parser, "row", read_ahead=True)
             else:
-                with path.open("rb") as stream:
-                    yield self._text(name, text_blocks(name, stream), path.is_file())
+                with opened(path) as (stream, is_capture):
+                    if is_capture:
+                        yield self._capture(name, stream, is_live(path))
+                    else:
+                        blocks = line_blocks(name, stream, live=path == STANDARD_INPUT)
+                        yield self.text(name, blocks, not is_live(path))
 
     def layouts(self, path: Path) -> list[Layout]:
         """Check a file's headers without reading its rows."""
@@ -93,7 +101,7 @@ class Reader:
         for path in paths:
             tables = self.tables(path)
             try:
-                if path != STANDARD_INPUT and path.is_file():
+                if not is_live(path):
                     layouts += self.layouts(path)
                 else:
                     # A pipe can be read only once, so it stays open.
@@ -106,13 +114,22 @@ class Reader:
                 sources.append(tables)
         return layouts, chain.from_iterable(sources)
 
-    def _text(self, name: str, blocks: Iterator[bytes], is_file: bool) -> FlowTable:
+    def _capture(self, name: str, stream: BufferedIOBase, live: bool) -> FlowTable:
+        wanted = exporters.named(self.exporter) if self.exporter else self.trained_on
+        exporter = nearest_exporter(wanted)
+        parser = CaptureFrames(
+            CapturedFlows(name, stream, live, exporter, self.report), self.schema
+        )
+        parser.layout = replace(parser.layout, name=CAPTURE_LAYOUT)
+        return FlowTable(name, parser, exporter.name, self.report, unit="flow")
+
+    def text(self, name: str, blocks: Iterator[bytes], is_file: bool) -> FlowTable:
         parser = DelimitedText(name, blocks, self.schema, self.hints)
         # A thread that waits on a pipe would keep the program from ending.
         return self._table(name, parser, "line", read_ahead=is_file)
 
     def _table(self, name: str, parser: Parser, unit: str, read_ahead: bool) -> FlowTable:
-        guard = _NamingFaults(name)
+        guard = NamingFaults(name)
         return FlowTable(
             name, parser, self.exporter, self.report, unit=unit, guard=guard, read_ahead=read_ahead
         )
@@ -126,7 +143,7 @@ class Reader:
                 others.append(part.name)
                 continue
             try:
-                table = self._text(f"{name}:{part.name}", part.blocks, is_file=True)
+                table = self.text(f"{name}:{part.name}", part.blocks, is_file=True)
             except FlowsieveError as error:
                 if not (part.may_be_notes or isinstance(error, NoFlows)):
                     raise

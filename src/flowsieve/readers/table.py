@@ -16,7 +16,7 @@ from flowsieve.flows import exporters
 from flowsieve.flows.columns import AT, NUMERIC_IDENTIFIERS
 from flowsieve.flows.labels import clean_label
 from flowsieve.flows.schemas import category_codes, map_text
-from flowsieve.readers.layouts import SELF_LABELLING_LAYOUT, Layout
+from flowsieve.readers.layouts import CAPTURE_LAYOUT, SELF_LABELLING_LAYOUT, Layout
 
 CUT_OFF = "cut-off or garbled line"
 _Item = TypeVar("_Item")
@@ -106,6 +106,10 @@ class FlowTable:
         self._label_cells: set[str] = set()
         # Whoever names the exporter has overruled the values.
         self._dissent = None if exporter else exporters.Dissent()
+
+    @property
+    def is_capture(self) -> bool:
+        return self.layout.name == CAPTURE_LAYOUT
 
     @property
     def has_default_labels(self) -> bool:

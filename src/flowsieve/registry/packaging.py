@@ -14,7 +14,16 @@ from flowsieve.detector.manifest import read_manifest
 from flowsieve.paths import PACKAGE, source_files
 
 # All that serving imports.
-_SHIPPED = ("__init__.py", "api.py", "errors.py", "runtime.py", "flows", "readers", "detector")
+_SHIPPED = (
+    "__init__.py",
+    "api.py",
+    "errors.py",
+    "runtime.py",
+    "flows",
+    "capture",
+    "readers",
+    "detector",
+)
 _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "pyarrow", "pydantic")
 
 

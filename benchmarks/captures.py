@@ -1,0 +1,85 @@
+"""Made-up captures and logs to flows and connections, against other tools.
+
+The peers are no dependencies, and one that is absent is left out. Install tshark, and run:
+    uv run --with nfstream --with cicflowmeter==0.2.0 python benchmarks captures
+"""
+
+import shutil
+import statistics
+import sys
+from importlib.util import find_spec
+
+import pandas as pd
+from made_up_traffic import write_capture, write_zeek_log
+from timing import Cost, command_cost, race, show_comparisons
+
+from flowsieve import console
+from flowsieve.connections.record import as_table
+from flowsieve.connections.sources import Traffic
+
+PACKETS, SLICE, ROUNDS = 1_000_000, 20_000, 3
+NFSTREAM = """
+import sys, nfstream
+nfstream.NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0).to_csv(sys.argv[2])
+"""
+# Its own command fails with today's Scapy.
+CICFLOWMETER = """
+import sys
+from cicflowmeter.flow_session import FlowSession
+from scapy.all import PcapReader
+FlowSession.output_mode, FlowSession.output = "csv", sys.argv[2]
+session = FlowSession()
+for packet in PcapReader(sys.argv[1]):
+    session.on_packet_received(packet)
+session.garbage_collect(None)
+"""
+
+
+def medians(*commands):
+    """The commands take turns, so that a busy spell slows all of them."""
+    rounds = [[command_cost(*command, family=True) for command in commands] for _ in range(ROUNDS)]
+    return [
+        Cost(*map(statistics.median, zip(*own, strict=True))) for own in zip(*rounds, strict=True)
+    ]
+
+
+def is_at_hand(name):
+    if not (found := find_spec(name) or shutil.which(name)):
+        console.warn(f"{name} is not installed, and is left out.")
+    return found
+
+
+def run(bench):
+    folder, count = bench.scratch, min(PACKETS, bench.n_flows)
+    capture, out = write_capture(folder / "whole.pcap", count), folder / "out.csv"
+    meter, connections = (("flowsieve", name, "-o", out) for name in ("meter", "connections"))
+    rows, work = [], f"{count:,} packets ({capture.stat().st_size / 1e6:.0f} MB) to"
+    if is_at_hand("nfstream"):
+        ours, peer = medians((*meter, capture), (sys.executable, "-c", NFSTREAM, capture, out))
+        rows.append((f"{work} features", "NFStream", ours, peer))
+    if is_at_hand("cicflowmeter"):
+        part, size = folder / "slice.pcap", min(SLICE, count)
+        peer = command_cost(sys.executable, "-c", CICFLOWMETER, write_capture(part, size), out)
+        name = f"cicflowmeter, scaled from {size:,}"
+        ours = command_cost(*meter, capture)
+        rows.append((f"{work} features", name, ours, Cost(peer.seconds * count / size)))
+    if is_at_hand("tshark"):
+        tshark = ("tshark", "-n", "-r", capture, "-q", "-z", "conv,tcp")
+        rows.append((f"{work} connections", "tshark", *medians((*connections, capture), tshark)))
+    log = write_zeek_log(folder / "conn.log", count)
+    ours, peer = race(
+        lambda: [as_table(found) for found in Traffic([log], console.warn)],
+        lambda: pd.read_csv(log, sep="\t", skiprows=1, header=None, na_values="-"),
+    )
+    rows.append((f"{count:,} lines of Zeek to connections, in memory", "pandas", ours, peer))
+    show_comparisons(rows)
+
+    inputs = {
+        f"{10 * count:,} packets, headers only": {"count": 10 * count, "payloads": False},
+        f"a flood of {count:,} spoofed sources": {"count": count, "flood": True},
+    }
+    costs = []
+    for name, options in inputs.items():
+        write_capture(capture, **options)
+        costs.append([name, *(str(command_cost(*one, capture)) for one in (meter, connections))])
+    console.show_table(["input", "meter", "connections"], costs, stdout=True)

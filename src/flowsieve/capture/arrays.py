@@ -1,0 +1,75 @@
+"""Whole-array steps that stand in for loops over packets."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Columns(SimpleNamespace):
+    """Named arrays with one row for each packet, flow or connection."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Array | slice) -> "Columns":
+        if isinstance(rows, slice):
+            return Columns(**{name: array[rows] for name, array in vars(self).items()})
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Columns(**{name: array.take(rows, 0) for name, array in vars(self).items()})
+
+    def only(self, *names: str) -> "Columns":
+        return Columns(**{name: getattr(self, name) for name in names})
+
+    def with_(self, **arrays: Array) -> "Columns":
+        return Columns(**vars(self) | arrays)
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    names = vars(parts[0])
+    return Columns(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
+
+
+def changes(values: Array) -> Array:
+    """Where each run of equal values starts."""
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return is_first
+
+
+def latest(is_marked: Array) -> Array:
+    """For each row, the last marked row up to it, or -1."""
+    return np.maximum.accumulate(np.where(is_marked, np.arange(len(is_marked)), -1))
+
+
+def upcoming(is_marked: Array) -> Array:
+    """For each row, the first marked row after it, or the number of rows."""
+    return np.append(len(is_marked) - 1 - latest(is_marked[:0:-1])[::-1], len(is_marked))
+
+
+def follow(successors: Array) -> Array:
+    """The rows on the path from row 0, in which each leads to a later one or past the end."""
+    end = len(successors)
+    jumps, path = np.append(successors, end), np.zeros(1, np.int64)
+    while path[-1] != end:
+        path, jumps = np.concatenate([path, jumps[path]]), jumps[jumps]
+    return path[path < end]
+
+
+def numbered(keys: Array) -> tuple[Array, pa.Array]:
+    """Number the distinct rows of a matrix as they appear, and give their bytes."""
+    keys = np.ascontiguousarray(keys)
+    kind = pa.binary(keys.shape[1] * keys.itemsize)
+    encoded = pa.Array.from_buffers(kind, len(keys), [None, pa.py_buffer(keys)]).dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def grouped(keys: Array) -> tuple[Array, Array]:
+    """An order that puts equal rows together and is otherwise stable, and where each group starts."""
+    both = np.sort(numbered(keys)[0].astype(np.int64) << 32 | np.arange(len(keys)))
+    return both & 0xFFFFFFFF, changes(both >> 32)

@@ -1,0 +1,107 @@
+"""A capture as batches of IP packets, with all that was skipped counted."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from io import BufferedIOBase
+
+import numpy as np
+
+from flowsieve.capture.arrays import Columns, grouped, joined, latest
+from flowsieve.capture.decode import FIRST_FRAGMENT, UNKNOWN_LINK, WHOLE, decode
+from flowsieve.capture.pcap import NO_TIME, Damaged, Records
+from flowsieve.errors import FlowsieveError
+
+PIECE_BYTES = 4 * 1024**2
+PACKETS_A_BATCH = 100_000
+_LIVE_SECONDS = 1
+_FRAGMENT_MICROSECONDS = 60_000_000
+_FRAGMENTS_REMEMBERED = 100_000
+
+
+class Fragments:
+    """Gives a later fragment the ports of its first one, if that came before it."""
+
+    def __init__(self) -> None:
+        self._firsts: list[Columns] = []
+
+    def complete(self, packets: Columns) -> None:
+        rows = np.flatnonzero(packets.fragment != WHOLE)
+        if not len(rows):
+            return
+        every = joined([*self._firsts, packets[rows]])
+        keys = np.column_stack([every.src, every.dst, every.fragment_id.astype(np.uint64)])
+        order, is_new = grouped(keys)
+        is_first = every.fragment == FIRST_FRAGMENT
+        heads = np.empty_like(order)
+        heads[order] = order[latest(is_new | is_first[order])]
+        is_known = is_first[heads] & (abs(every.time - every.time[heads]) <= _FRAGMENT_MICROSECONDS)
+        heads, is_known = heads[-len(rows) :], is_known[-len(rows) :]
+        for name in ("protocol", "src_port", "dst_port"):
+            getattr(packets, name)[rows[is_known]] = getattr(every, name)[heads[is_known]]
+        self._firsts = [every[np.flatnonzero(is_first)[-_FRAGMENTS_REMEMBERED:]]]
+
+
+class Capture:
+    """Iterate once for the batches. The counts are complete after that."""
+
+    def __init__(self, name: str, stream: BufferedIOBase, live: bool, warn: Callable[[str], None]):
+        self._name, self._stream, self._live, self._warn = name, stream, live, warn
+        self.packets = self.untimed = 0
+        self.skipped: Counter[str] = Counter()
+        self._is_cut = False
+
+    def __iter__(self) -> Iterator[Columns]:
+        records, fragments, waiting = Records(), Fragments(), []
+        for piece in self._pieces():
+            try:
+                data, frames = records.add(piece)
+            except Damaged as error:
+                raise FlowsieveError(
+                    f"{self._name}: the capture is damaged near byte {records.bytes_done:,}: {error}."
+                ) from None
+            if frames and (packets := decode(data, frames, self.skipped)):
+                waiting.append(packets)
+            is_due = len(piece) < PIECE_BYTES or sum(map(len, waiting)) >= PACKETS_A_BATCH
+            if waiting and is_due:
+                batch, waiting = joined(waiting), []
+                fragments.complete(batch)
+                self.packets += len(batch)
+                self.untimed += int((batch.time == NO_TIME).sum())
+                yield batch
+        self._finish(self._is_cut or bool(records.rest))
+
+    def _pieces(self) -> Iterator[bytes]:
+        """Full pieces, but for the last one and for those of a slow live stream."""
+        parts, size, since = [], 0, time.monotonic()
+        while part := self._read(PIECE_BYTES - size):
+            parts.append(part)
+            size += len(part)
+            if size == PIECE_BYTES or (self._live and time.monotonic() - since > _LIVE_SECONDS):
+                yield b"".join(parts)
+                parts, size, since = [], 0, time.monotonic()
+        yield b"".join(parts)
+
+    def _read(self, most: int) -> bytes:
+        try:
+            return self._stream.read1(most)
+        except EOFError:
+            self._is_cut = True
+            return b""
+        except Exception as error:
+            # Each decompressor has an error class of its own.
+            raise FlowsieveError(f"{self._name}: is damaged or incomplete ({error}).") from None
+
+    def _finish(self, is_cut: bool) -> None:
+        links = [reason for reason in self.skipped if reason.startswith(UNKNOWN_LINK)]
+        if links and not self.packets:
+            raise FlowsieveError(
+                f"{self._name}: has the {' and the '.join(links)}. Expected Ethernet, Linux cooked, "
+                "PPP, raw IP or loopback."
+            )
+        if is_cut:
+            self._warn(
+                f"{self._name}: is cut off. Its {self.packets:,} whole IP packets were read."
+            )
+        if self.untimed:
+            self._warn(f"{self._name}: {self.untimed:,} packets have no time.")

@@ -1,0 +1,1 @@
+"""One record for each connection, from captures and from the logs that networks keep."""

@@ -1,0 +1,261 @@
+"""Turn a log's cells into numbers, times and addresses, and count the rows that cannot be read."""
+
+import re
+import socket
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowsieve.capture.addresses import is_ipv4, packed
+from flowsieve.capture.arrays import Array, Columns
+from flowsieve.capture.decode import ICMP, ICMP6
+from flowsieve.capture.pcap import LAST_SECOND
+from flowsieve.connections.record import UNKNOWN
+from flowsieve.readers.numbers import GAP_WORDS, MIXED, decimal_mark, parse_number
+from flowsieve.readers.timestamps import TimeReader
+
+NO_FLAGS, NO_DURATIONS = "TCP flags", "durations"
+FRAME_BYTES = "IP bytes (they are estimated from Ethernet frames)"
+_BAD = -2
+_GAPS = frozenset((*GAP_WORDS, "-", "(empty)"))
+_PROTOCOLS = {
+    "hopopt": 0, "icmp": 1, "igmp": 2, "ipip": 4, "tcp": 6, "udp": 17, "rtp": 17, "rtcp": 17,
+    "udt": 17, "ipv6": 41, "rsvp": 46, "gre": 47, "esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58,
+    "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "sctp": 132,
+}  # fmt: skip
+_FLAG_LETTERS = "FSRPAUEC"
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d([.,]\d+)?")
+_LONGEST_SECONDS, _LARGEST_COUNT = 10**9, 2**50
+
+
+@dataclass
+class Source:
+    """One file, and all that there is to say about how it was read."""
+
+    name: str
+    zone: str | None = None
+    date_order: str | None = None
+    kind: str = ""
+    records: int = 0
+    # What never was a connection, and what was one but cannot be read, by reason.
+    skipped: Counter[str] = field(default_factory=Counter)
+    unreadable: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    lacks: set[str] = field(default_factory=set)
+    mark: str | None = None
+
+    def __post_init__(self) -> None:
+        self.times = TimeReader(self.zone or "UTC", self.date_order)
+
+    def set_aside(self, reason: str, count: int, example: object) -> None:
+        self.unreadable[reason] += count
+        self.examples.setdefault(reason, str(example)[:40])
+
+
+def flag_bits(cell: str) -> int:
+    """From letters such as `...AP.SF`, or from a number."""
+    if cell[:1].isdigit():
+        return int(cell, 16 if "x" in cell.lower() else 10) & 255
+    return sum(1 << at for at, letter in enumerate(_FLAG_LETTERS) if letter in cell.upper())
+
+
+def _whole_number(cell: str) -> int:
+    """A count has no fraction, so a mark before three digits groups thousands."""
+    if re.fullmatch(r"\d{1,3}([.,' \xa0\u202f]\d{3})+", cell):
+        return int(re.sub(r"\D", "", cell))
+    number = parse_number(cell, MIXED)
+    if not (0 <= number <= _LARGEST_COUNT and number.is_integer()):
+        raise ValueError(cell)
+    return int(number)
+
+
+def _port(cell: str) -> int:
+    if cell[0].isalpha():
+        with suppress(OSError):
+            return socket.getservbyname(cell.lower())
+        return UNKNOWN
+    number = int(cell, 16) if "x" in cell.lower() else _whole_number(cell)
+    return number if 0 <= number <= 65535 else _BAD
+
+
+def _protocol(cell: str) -> int:
+    number = _whole_number(cell) if cell[0].isdigit() else _PROTOCOLS.get(cell.lower(), UNKNOWN)
+    return number if number <= 255 else _BAD
+
+
+class Fields:
+    """Some rows of a log. Each method takes a column's possible names, as `field_key` spells them.
+
+    A column that is absent reads as UNKNOWN.
+    """
+
+    def __init__(self, table: pa.Table, source: Source):
+        self.table, self.source = table, source
+        self._is_kept = np.ones(len(table), bool)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def has(self, *names: str) -> bool:
+        return any(name in self.table.column_names for name in names)
+
+    def column(self, *names: str) -> pa.Array:
+        """Each row's first value among the columns."""
+        present = [self.table[name] for name in names if self.has(name)]
+        present = [one for one in present if one.null_count < len(one)]
+        if len(present) > 1:
+            present = [pc.coalesce(*(one.cast(pa.string()) for one in present))]
+        return present[0].combine_chunks() if present else pa.nulls(len(self), pa.string())
+
+    def without(self, rows: Array) -> "Fields":
+        """The same rows, of which these read as UNKNOWN."""
+        if not rows.any():
+            return self
+        other = copy(self)
+        other.table = self.table.take(pa.array(np.arange(len(self)), mask=rows))
+        return other
+
+    def _distinct(self, *names: str) -> tuple[list[str], Array]:
+        encoded = self.column(*names).dictionary_encode(null_encoding="encode")
+        cells = encoded.dictionary.cast(pa.string()).fill_null("").to_pylist()
+        return [cell.strip() for cell in cells], encoded.indices.to_numpy()
+
+    def each(self, convert: Callable[[str], int], *names: str, what: str = "value") -> Array:
+        """Convert each distinct cell once. A ValueError sets its rows aside."""
+
+        def converted(cell: str) -> int:
+            try:
+                return UNKNOWN if cell in _GAPS else convert(cell)
+            except (ValueError, OverflowError):
+                return _BAD
+
+        cells, at = self._distinct(*names)
+        values = np.array([converted(cell) for cell in cells], np.int64)[at]
+        self.refuse(values == _BAD, what, *names)
+        return np.asarray(np.maximum(values, UNKNOWN))
+
+    def matches(self, pattern: str, *names: str) -> Array:
+        return self.each(lambda cell: bool(re.search(pattern, cell)), *names) > 0
+
+    def skip(self, rows: Array, reason: str) -> None:
+        self.source.skipped += Counter({reason: int((rows & self._is_kept).sum())})
+        self._is_kept &= ~rows
+
+    def refuse(self, rows: Array, what: str, *names: str) -> None:
+        if len(bad := np.flatnonzero(rows & self._is_kept)):
+            example = self.column(*names)[int(bad[0])].as_py()
+            self.source.set_aside(f"unreadable {what}", len(bad), example or "")
+            self._is_kept &= ~rows
+
+    def kept(self, rows: Columns) -> Columns:
+        self.source.records += int(self._is_kept.sum())
+        return rows if self._is_kept.all() else rows[self._is_kept]
+
+    def _floats(self, *names: str) -> Array | None:
+        """NaN for a gap, or None unless every cell is a plain number."""
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return np.asarray(self.column(*names).cast(pa.float64(), safe=False))
+        return None
+
+    def _whole(self, convert: Callable[[str], int], most: int, what: str, *names: str) -> Array:
+        with suppress(pa.ArrowInvalid):
+            column = self.column(*names).cast(pa.uint64()).cast(pa.int64())
+            if (values := column.fill_null(UNKNOWN).to_numpy()).max(initial=0) <= most:
+                return np.asarray(values)
+        return self.each(convert, *names, what=what)
+
+    def counts(self, *names: str) -> Array:
+        return self._whole(_whole_number, _LARGEST_COUNT, "number", *names)
+
+    def ports(self, *names: str) -> Array:
+        return self._whole(_port, 65535, "port", *names)
+
+    def durations(self, *names: str) -> Array:
+        """Microseconds, from seconds. One that is negative or absurd is UNKNOWN."""
+
+        def microseconds(cell: str) -> int:
+            value = parse_number(cell, self.source.mark or MIXED)
+            return round(value * 1e6) if 0 <= value < _LONGEST_SECONDS else UNKNOWN
+
+        seconds = self._floats(*names)
+        if seconds is None:
+            self.source.mark = self.source.mark or decimal_mark(self._distinct(*names)[0])
+            return self.each(microseconds, *names, what="duration")
+        is_sound = (seconds >= 0) & (seconds < _LONGEST_SECONDS)
+        return np.where(is_sound, np.round(seconds * is_sound * 1e6), UNKNOWN).astype(np.int64)
+
+    def times(self, *names: str, is_needed: bool = True) -> Array:
+        """Microseconds since 1970."""
+        times = self._epoch_times(*names)
+        times = self._written_times(*names) if times is None else times
+        is_sound = (times >= 0) & (times < LAST_SECOND * 10**6)
+        if is_needed and not self._lacks_dates(is_sound, *names):
+            self.refuse(~is_sound, "time", *names)
+        return np.where(is_sound, times, UNKNOWN)
+
+    def _lacks_dates(self, is_sound: Array, *names: str) -> bool:
+        first = self.column(*names).drop_null()[:1].cast(pa.string()).to_pylist()
+        if is_sound.any() or not (first and _TIME_OF_DAY.fullmatch(first[0].strip())):
+            return False
+        self.source.lacks.add("dates (`start` is empty; Argus prints them with `ra -u`)")
+        return True
+
+    def _epoch_times(self, *names: str) -> Array | None:
+        if (values := self._floats(*names)) is None:
+            return None
+        # Seconds, milliseconds, microseconds or nanoseconds.
+        scale = np.select([values < 1e11, values < 1e14, values < 1e17], [1e6, 1e3, 1], 1e-3)
+        values = np.where((values >= 0) & (values < 1e19), values, np.nan) * scale
+        return np.asarray(np.nan_to_num(np.round(values), nan=UNKNOWN), np.int64)
+
+    def _written_times(self, *names: str) -> Array:
+        column, source = self.column(*names), self.source
+        if not pa.types.is_timestamp(column.type):
+            column = pc.replace_substring_regex(
+                column.cast(pa.string()), r"^(\d{4})/(\d\d)/", r"\1-\2-"
+            )
+        with suppress(pa.ArrowInvalid):
+            if not pa.types.is_timestamp(column.type) or column.type.tz:
+                return self._microseconds(column.cast(pa.timestamp("ns", "UTC")))
+        first = "".join(column.drop_null()[:1].cast(pa.string()).to_pylist())
+        if not source.zone and re.search(r"[-/.].*:\d\d([.,]\d+)?( ?[AP]M)?\s*$", first, re.I):
+            source.lacks.add("a time zone (times are read as UTC; see --time-zone)")
+        with suppress(pa.ArrowInvalid):
+            local = column.cast(pa.timestamp("ns"))
+            return self._microseconds(
+                pc.assume_timezone(
+                    local, source.zone or "UTC", ambiguous="earliest", nonexistent="latest"
+                )
+            )
+        cells, at = self._distinct(*names)
+        text = pa.array([re.sub(r"(?<=\d),(?=\d+$)", ".", cell) for cell in cells], pa.string())
+        source.times.learn(text)
+        times = [UNKNOWN if time is None else time for time in source.times.read(text)]
+        if source.times.ambiguous and source.times.is_guessing:
+            source.lacks.add(f"clear dates (read as {source.times.order}; see --date-order)")
+        return np.asarray(np.array(times, np.int64)[at])
+
+    @staticmethod
+    def _microseconds(times: pa.Array) -> Array:
+        return np.asarray(times.cast(pa.int64()).fill_null(UNKNOWN).to_numpy() // 1000)
+
+    def addresses(self, *names: str) -> Array:
+        cells, at = self._distinct(*names)
+        found = [packed(cell) for cell in cells]
+        if None in found:
+            self.refuse(np.array([one is None for one in found])[at], "address", *names)
+        numbers = np.frombuffer(b"".join([one or bytes(16) for one in found]), ">u8")
+        return numbers.astype(np.uint64).reshape(-1, 2).take(at, 0)
+
+    def ends(self, src: str, dst: str, protocol: str) -> Columns:
+        """Addresses and protocol. Each argument lists its names, split by spaces."""
+        ends = Columns(src=self.addresses(*src.split()), dst=self.addresses(*dst.split()))
+        number = self.each(_protocol, *protocol.split(), what="protocol")
+        # Zeek calls both kinds "icmp".
+        return ends.with_(protocol=np.where((number == ICMP) & ~is_ipv4(ends.src), ICMP6, number))

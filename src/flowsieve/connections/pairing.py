@@ -1,0 +1,189 @@
+"""Join packets, or a log's one-way records, into connections. Only the open ones are held."""
+
+import numpy as np
+
+from flowsieve.capture.addresses import KEY, conversations, turned
+from flowsieve.capture.arrays import Array, Columns, grouped, joined, latest
+from flowsieve.capture.decode import ACK, FIN, RST, SYN, TCP
+from flowsieve.connections.record import OPENS, UNKNOWN, settled, with_handshake, with_usual_ports
+
+MAX_OPEN_CONNECTIONS = 500_000
+SECOND = 1_000_000
+TCP_IDLE, OTHER_IDLE = 300 * SECOND, 60 * SECOND
+# How long after its idle time a connection waits for what comes out of order.
+PACKET_LATENESS, RECORD_LATENESS = 60 * SECOND, 3600 * SECOND
+RECORDS_A_BATCH = 200_000
+_NEVER = np.iinfo(np.int64).max
+
+
+def one_way(
+    ends: Columns,
+    start: Array,
+    duration: Array,
+    packets: Array,
+    size: Array,
+    flags: Array,
+    witness: Array | None = None,
+) -> Columns:
+    """What one side sent. `witness` tells apart the places that may each have logged it."""
+    count = len(start)
+    nobody = np.zeros(count, np.uint32)
+    return with_usual_ports(ends.only(*KEY)).with_(
+        last=start + np.maximum(duration, 0),
+        has_duration=duration >= 0,
+        src_start=start,
+        dst_start=np.full(count, _NEVER),
+        src_packets=packets.astype(np.int64),
+        dst_packets=np.zeros(count, np.int64),
+        src_bytes=size.astype(np.int64),
+        dst_bytes=np.zeros(count, np.int64),
+        src_flags=with_handshake(flags, packets),
+        dst_flags=np.zeros(count, np.int16),
+        src_witness=nobody if witness is None else witness.astype(np.uint32),
+        dst_witness=nobody,
+    )
+
+
+def _idle_limits(rows: Columns) -> Array:
+    return np.where(rows.protocol == TCP, TCP_IDLE, OTHER_IDLE)
+
+
+class Pairing:
+    """For a log's records, which may come in any order."""
+
+    lateness = RECORD_LATENESS
+
+    def __init__(self) -> None:
+        self.ended_early = self.repeats = 0
+        self.clock = UNKNOWN
+        self._open: list[Columns] = []
+        self._waiting: list[Columns] = []
+
+    def add(self, rows: Columns, at_once: bool = False) -> list[Columns]:
+        """Take the result of `one_way`, and give the connections that have ended."""
+        if len(rows):
+            seen = np.maximum.accumulate(np.maximum(rows.last, self.clock))
+            self.clock = int(seen[-1])
+            self._waiting.append(rows.with_(seen=seen, latest=rows.last))
+        is_due = at_once or sum(map(len, self._waiting)) >= RECORDS_A_BATCH
+        return self._join(is_final=False) if is_due else []
+
+    def finish(self) -> list[Columns]:
+        """Give all that is open, and start afresh."""
+        ended, self.clock = self._join(is_final=True), UNKNOWN
+        return ended
+
+    def _join(self, is_final: bool) -> list[Columns]:
+        if not sum(map(len, parts := self._open + self._waiting)):
+            return []
+        rows, self._open, self._waiting = self._in_order(joined(parts)), [], []
+        del parts
+        keys, descends = conversations(rows)
+        order, is_new = grouped(keys)
+        del keys
+        rows = rows[order]
+        is_first = self._cut(rows, is_new)
+        starts = np.flatnonzero(is_first)
+        descends = descends[order]
+        rows = self._merged(turned(rows, descends != descends[latest(is_first)]), starts, is_first)
+
+        has_ended = self._is_followed(is_new[starts]) | is_final
+        has_ended |= rows.seen < self.clock - _idle_limits(rows) - self.lateness
+        still_open = np.flatnonzero(~has_ended)
+        if (excess := len(still_open) - MAX_OPEN_CONNECTIONS) > 0:
+            oldest = still_open[np.argsort(rows.seen[still_open], kind="stable")[:excess]]
+            has_ended[oldest] = True
+            is_early = rows.seen >= self.clock - _idle_limits(rows)
+            self.ended_early += int(is_early[oldest].sum())
+        self._open = [rows[~has_ended]]
+        ended = np.flatnonzero(has_ended)
+        ended = ended[np.argsort(self._starts(rows)[ended], kind="stable")]
+        return [
+            self._finished(rows[part]) for part in np.array_split(ended, 1 + len(ended) // 50_000)
+        ]
+
+    @staticmethod
+    def _starts(rows: Columns) -> Array:
+        return np.asarray(np.minimum(rows.src_start, rows.dst_start))
+
+    def _in_order(self, rows: Columns) -> Columns:
+        return rows[np.argsort(self._starts(rows), kind="stable")]
+
+    def _is_followed(self, is_new: Array) -> Array:
+        """Which connections can get nothing more, now that their ends have a later one."""
+        return np.zeros(len(is_new), bool)
+
+    def _pauses_and_openings(self, rows: Columns, is_new: Array) -> tuple[Array, Array]:
+        # Each conversation's latest end so far, by ranks, which cannot overflow as times could.
+        times, ranks = np.unique(rows.last, return_inverse=True)
+        reached = times[np.maximum.accumulate(np.cumsum(is_new) * len(times) + ranks) % len(times)]
+        gaps = self._starts(rows) - np.roll(reached, 1)
+        # A server's record has a SYN too, and in whole seconds it may seem to follow the client's.
+        least_gap = SECOND * (rows.src_flags & ACK > 0)
+        return gaps > _idle_limits(rows), (rows.src_flags & SYN > 0) & (gaps > least_gap)
+
+    def _cut(self, rows: Columns, is_new: Array) -> Array:
+        """A connection begins after a pause, or with a SYN once the one before it has closed."""
+        has_paused, opens = self._pauses_and_openings(rows, is_new)
+        is_fresh = is_new | has_paused
+        closes = (rows.src_flags | rows.dst_flags) & (FIN | RST) > 0
+        has_closed = latest(closes) >= latest(is_fresh | opens)
+        return np.asarray(is_fresh | (opens & np.roll(has_closed, 1)))
+
+    def _merged(self, rows: Columns, starts: Array, is_first: Array) -> Columns:
+        merged = rows.only(*KEY)[starts].with_(
+            last=np.maximum.reduceat(rows.last, starts),
+            has_duration=np.logical_and.reduceat(rows.has_duration, starts),
+            seen=np.maximum.reduceat(rows.seen, starts),
+            latest=rows.latest[np.append(starts[1:], len(rows)) - 1],
+        )
+        for side in ("src", "dst"):
+            own = {name[4:]: one for name, one in vars(rows).items() if name[:3] == side}
+            has_sent = own["start"] != _NEVER
+            # What two interfaces logged counts once, as the one with the higher number saw it.
+            witness = np.maximum.reduceat(own["witness"], starts)
+            counts = own["witness"] == witness[np.cumsum(is_first) - 1]
+            self.repeats += int((has_sent & ~counts).sum())
+            found = {
+                "start": np.minimum.reduceat(own["start"], starts),
+                "packets": np.add.reduceat(own["packets"] * counts, starts),
+                "bytes": np.add.reduceat(own["bytes"] * counts, starts),
+                "flags": np.bitwise_or.reduceat(own["flags"], starts),
+                "witness": witness,
+            }
+            merged = merged.with_(**{f"{side}_{name}": one for name, one in found.items()})
+        return merged
+
+    def _lead(self, rows: Columns) -> Array:
+        return np.asarray(rows.dst_start - np.maximum(rows.src_start, 0))
+
+    def _finished(self, rows: Columns) -> Columns:
+        start = self._starts(rows)
+        duration = np.where(rows.has_duration & (start >= 0), rows.last - start, UNKNOWN)
+        return settled(rows.with_(start=start, duration=duration), self._lead(rows))
+
+
+class PacketPairing(Pairing):
+    """For packets, whose order in the capture counts for more than their times."""
+
+    lateness = PACKET_LATENESS
+
+    def add_packets(self, packets: Columns) -> list[Columns]:
+        ones = np.ones(len(packets), np.int64)
+        rows = one_way(packets, packets.time, ones - 1, ones, packets.size, packets.flags)
+        return self.add(rows, at_once=True)
+
+    def _in_order(self, rows: Columns) -> Columns:
+        return rows
+
+    def _is_followed(self, is_new: Array) -> Array:
+        return np.append(~is_new[1:], False)
+
+    def _pauses_and_openings(self, rows: Columns, is_new: Array) -> tuple[Array, Array]:
+        limits = _idle_limits(rows)
+        has_paused = abs(rows.latest - np.roll(rows.latest, 1)) > limits
+        has_paused |= np.diff(rows.seen, prepend=0) > limits + self.lateness
+        return has_paused, rows.src_flags & OPENS > 0
+
+    def _lead(self, rows: Columns) -> Array:
+        return np.ones(len(rows), np.int64)

@@ -1,0 +1,200 @@
+"""The connection record: who opened it, how it went, and its Community ID.
+
+Until it becomes a table, a number that the source does not know is UNKNOWN.
+"""
+
+import binascii
+from collections.abc import Sequence
+from hashlib import sha1
+
+import numpy as np
+import pyarrow as pa
+
+from flowsieve.capture.addresses import as_text, is_descending, is_ipv4, turned
+from flowsieve.capture.arrays import Array, Columns
+from flowsieve.capture.decode import ACK, FIN, ICMP, ICMP6, PSH, RST, SCTP, SYN, TCP, UDP
+
+UNKNOWN = -1
+STATES = ("answered", "unanswered", "refused", "unknown")
+ANSWERED, UNANSWERED, REFUSED, UNCLEAR = range(4)
+COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+SCHEMA = pa.schema(
+    [
+        ("start", pa.timestamp("us", "UTC")),
+        ("duration", pa.float64()),
+        ("protocol", pa.int32()),
+        ("src_ip", pa.string()),
+        ("src_port", pa.int32()),
+        ("dst_ip", pa.string()),
+        ("dst_port", pa.int32()),
+        *((name, pa.int64()) for name in COUNTS),
+        ("state", pa.string()),
+        ("community_id", pa.string()),
+    ]
+)
+# Beside TCP's own eight flags, a side may have sent a lone SYN or a lone SYN-ACK, or not say.
+OPENS, ACCEPTS, NO_FLAGS = 1 << 8, 1 << 9, 1 << 10
+ETHERNET_BYTES = 14
+_REQUESTS = {
+    ICMP: {8: 0, 10: 9, 13: 14, 15: 16, 17: 18},
+    ICMP6: {128: 129, 130: 131, 133: 134, 135: 136, 139: 140, 144: 145},
+}
+# By whether it is ICMPv6, and by type. The last column serves an unknown type.
+_COUNTERPARTS, _IS_REPLY = np.full((2, 257), UNKNOWN), np.zeros((2, 257), bool)
+for _version, _pairs in enumerate(_REQUESTS.values()):
+    for _request, _reply in _pairs.items():
+        _COUNTERPARTS[_version, [_request, _reply]] = _reply, _request
+        _IS_REPLY[_version, _reply] = True
+_FIRST_USER_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32768
+# IP bytes of a TCP packet with nothing in it, padding included, and with all options of a SYN.
+_BARE_BYTES, _SYN_BYTES, _MORE_IN_IPV6 = 46, 80, 20
+
+
+def is_icmp(protocol: Array) -> Array:
+    return np.asarray((protocol == ICMP) | (protocol == ICMP6))
+
+
+def _by_type(table: Array, rows: Columns) -> Array:
+    return np.asarray(table[(rows.protocol == ICMP6).astype(int), np.minimum(rows.src_port, 256)])
+
+
+def has_ports(protocol: Array) -> Array:
+    return np.asarray(
+        (protocol == TCP) | (protocol == UDP) | (protocol == SCTP) | is_icmp(protocol)
+    )
+
+
+def with_usual_ports(rows: Columns) -> Columns:
+    """None where a protocol has none. ICMP has its type, then its counterpart's or else its code."""
+    counterpart, is_kept = _by_type(_COUNTERPARTS, rows), has_ports(rows.protocol)
+    dst_port = np.where(is_icmp(rows.protocol) & (counterpart >= 0), counterpart, rows.dst_port)
+    return rows.with_(
+        src_port=np.where(is_kept, rows.src_port, UNKNOWN).astype(np.int32),
+        dst_port=np.where(is_kept, dst_port, UNKNOWN).astype(np.int32),
+    )
+
+
+def with_handshake(flags: Array, packets: Array | int) -> Array:
+    """One side's flags as the rules here take them. UNKNOWN becomes NO_FLAGS."""
+    both = flags & (SYN | ACK)
+    marks = OPENS * (both == SYN) + ACCEPTS * ((both == SYN | ACK) & (packets == 1))
+    return np.where(flags < 0, NO_FLAGS, flags | marks).astype(np.int16)
+
+
+def without_frames(size: Array, packets: Array) -> Array:
+    """IP bytes from Ethernet's. VLAN tags and padding cannot be told, and stay in."""
+    is_known = (size >= 0) & (packets >= 0)
+    return np.where(is_known, np.maximum(size - ETHERNET_BYTES * packets, 0), UNKNOWN)
+
+
+def _first_that_applies(rules: Sequence[tuple[Array, Array | int]], otherwise: int) -> Array:
+    return np.select([rule for rule, _ in rules], [result for _, result in rules], otherwise)
+
+
+def _averages_over(rows: Columns, side: str, size: int) -> Array:
+    packets, total = getattr(rows, f"{side}_packets"), getattr(rows, f"{side}_bytes")
+    limit = (size + _MORE_IN_IPV6 * ~is_ipv4(rows.src)) * np.maximum(packets, 1)
+    return np.asarray(total > limit)
+
+
+def _is_midway(rows: Columns) -> Array:
+    """Whether the source's TCP packets show that it has heard from the other side."""
+    has_flags = rows.src_flags & NO_FLAGS == 0
+    has_heard = (rows.src_flags & ACK > 0) | (rows.src_flags & (RST | SYN) == RST)
+    carries_data = _averages_over(rows, "src", _SYN_BYTES) & (rows.src_packets > 0)
+    return np.asarray((rows.protocol == TCP) & np.where(has_flags, has_heard, carries_data))
+
+
+def has_answering_source(rows: Columns, lead: Array) -> Array:
+    """Where the side that was seen first, by `lead` microseconds, is not the one that opened."""
+    is_tcp, is_two_way = rows.protocol == TCP, rows.dst_packets != 0
+    src, dst = rows.src_port, rows.dst_port
+    is_talking = _is_midway(rows) | (is_two_way & (is_tcp | (rows.protocol == UDP)))
+    could_be_reply = is_talking | (is_tcp & (rows.src_flags & NO_FLAGS > 0))
+    rules = (
+        (rows.src_flags & OPENS > 0, False),
+        ((rows.dst_flags & OPENS > 0) | (rows.src_flags & ACCEPTS > 0), True),
+        (rows.dst_flags & ACCEPTS > 0, False),
+        ((rows.src_flags & rows.dst_flags & SYN > 0) & (lead > 0), False),
+        (is_icmp(rows.protocol), is_two_way & _by_type(_IS_REPLY, rows)),
+        (could_be_reply & (src < _FIRST_USER_PORT) & (dst >= _FIRST_USER_PORT), True),
+        (
+            is_talking & is_tcp & (src < _FIRST_EPHEMERAL_PORT) & (dst >= _FIRST_EPHEMERAL_PORT),
+            True,
+        ),
+        (is_two_way & (lead == 0), src < dst),
+    )
+    return _first_that_applies(rules, False)
+
+
+def states(rows: Columns) -> Array:
+    """From each side's packets, bytes and flags."""
+    is_tcp, reply = rows.protocol == TCP, rows.dst_flags
+    is_reset = (reply & (RST | SYN | FIN | PSH) == RST) & (
+        (rows.src_flags & SYN > 0) | (rows.dst_packets == 1)
+    )
+    # Without flags, a bare packet for each attempt may be a refusal or not.
+    may_be_reset = (reply & NO_FLAGS > 0) & ~_averages_over(rows, "dst", _BARE_BYTES)
+    rules = (
+        (rows.src_packets == 0, UNCLEAR),
+        (rows.dst_packets == 0, np.where(_is_midway(rows), UNCLEAR, UNANSWERED)),
+        (is_tcp & is_reset, REFUSED),
+        (is_tcp & may_be_reset & (rows.dst_packets >= rows.src_packets), UNCLEAR),
+    )
+    return _first_that_applies(rules, ANSWERED)
+
+
+def settled(rows: Columns, lead: Array) -> Columns:
+    """With the opener as the source, and with a state."""
+    rows = turned(rows, has_answering_source(rows, lead))
+    return rows.with_(state=states(rows))
+
+
+def community_ids(rows: Columns) -> pa.Array:
+    """Version 1 with seed 0, as Zeek and Suricata write it; in bulk, unlike the library."""
+    is_one_way = is_icmp(rows.protocol) & (_by_type(_COUNTERPARTS, rows) < 0)
+    ends = turned(
+        rows.only("src", "dst", "src_port", "dst_port"), is_descending(rows) & ~is_one_way
+    )
+    needs_ports, is_short = has_ports(rows.protocol), is_ipv4(rows.src)
+    is_known = (rows.protocol >= 0) & ~(
+        needs_ports & (np.minimum(rows.src_port, rows.dst_port) < 0)
+    )
+    tail = np.column_stack([rows.protocol << 8, ends.src_port, ends.dst_port]).astype(">u2")
+    src, dst = (end.astype(">u8").view(">u2") for end in (ends.src, ends.dst))
+    # A 21st byte makes each hash a whole number of base64 groups.
+    digests = np.zeros((len(rows), 21), np.uint8)
+    for short in (True, False):
+        for ports in (True, False):
+            at = np.flatnonzero(is_known & (is_short == short) & (needs_ports == ports))
+            parts = (
+                tail[at, :1] & 0,
+                src[at, 6 * short :],
+                dst[at, 6 * short :],
+                tail[at, : 1 + 2 * ports],
+            )
+            keys = np.concatenate(parts, axis=1, dtype=">u2")
+            texts = keys.view(f"V{keys.shape[1] * 2}").ravel().tolist()
+            hashes = b"".join([sha1(text, usedforsecurity=False).digest() for text in texts])
+            digests[at, :20] = np.frombuffer(hashes, np.uint8).reshape(-1, 20)
+    letters = np.tile(np.frombuffer(b"1:" + bytes(27) + b"=", np.uint8), (len(rows), 1))
+    encoded = binascii.b2a_base64(digests.tobytes(), newline=False)
+    letters[:, 2:29] = np.frombuffer(encoded, np.uint8).reshape(-1, 28)[:, :27]
+    return pa.array(letters.view("S30").ravel(), mask=~is_known).cast(pa.string())
+
+
+def as_table(rows: Columns) -> pa.Table:
+    def known(name: str, divisor: float | None = None) -> pa.Array:
+        values = getattr(rows, name)
+        shown = values / divisor if divisor else values
+        return pa.array(shown, SCHEMA.field(name).type, mask=values < 0)
+
+    columns = {
+        **{name: known(name) for name in ("start", "protocol", "src_port", "dst_port", *COUNTS)},
+        "duration": known("duration", 1e6),
+        "src_ip": as_text(rows.src),
+        "dst_ip": as_text(rows.dst),
+        "state": pa.array(STATES).take(rows.state),
+        "community_id": community_ids(rows),
+    }
+    return pa.table(columns, SCHEMA)

@@ -1,0 +1,95 @@
+"""Tables that are already one row for each flow: CICFlowMeter's, and this command's own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from flowsieve.capture.addresses import is_ipv4
+from flowsieve.capture.arrays import Array, Columns
+from flowsieve.capture.decode import TCP, UDP
+from flowsieve.connections.fields import NO_FLAGS, Fields, Source
+from flowsieve.connections.record import (
+    COUNTS,
+    SCHEMA,
+    STATES,
+    UNKNOWN,
+    settled,
+    with_handshake,
+    with_usual_ports,
+    without_frames,
+)
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.columns import AT
+from flowsieve.flows.exporters import CIC_2017
+from flowsieve.flows.lengths import SIDES
+from flowsieve.readers.logs import field_key
+from flowsieve.readers.table import FlowTable
+
+OWN_NAMES = tuple(SCHEMA.names)
+_CLOCK_OF_2017 = r"/\d{4} [\d:]+$"
+
+
+def _with_ports(fields: Fields) -> Columns:
+    ends = fields.ends("srcip", "dstip", "protocol")
+    return ends.with_(src_port=fields.ports("srcport"), dst_port=fields.ports("dstport"))
+
+
+def own_connections(batches: Iterator[Fields]) -> Iterator[Columns]:
+    for fields in batches:
+        state = fields.each(lambda cell: STATES.index(cell.lower()), "state", what="state")
+        rows = _with_ports(fields).with_(
+            start=fields.times("start", is_needed=False),
+            duration=fields.durations("duration"),
+            state=state % len(STATES),
+            **{name: fields.counts(field_key(name)) for name in COUNTS},
+        )
+        yield fields.kept(rows)
+
+
+def _whole(values: Array) -> Array:
+    return np.where((values >= 0) & (values < 2**50), values.round(), UNKNOWN).astype(np.int64)
+
+
+def cicflowmeter_connections(table: FlowTable, source: Source) -> Iterator[Columns]:
+    """Each flow is taken as it is, though that exporter splits connections and drops lone packets."""
+    roles = dict(table.layout.identifiers)
+    if not (table.layout.schema.is_cicflowmeter and {"src_ip", "dst_ip"} <= roles.keys()):
+        raise FlowsieveError(
+            f"{table.name}: has flows without addresses, which are no connections."
+        )
+    source.lacks |= {NO_FLAGS, "flows of one packet", "IP bytes (they are estimated from payloads)"}
+    for batch in table:
+        assert table.exporter
+        source.kind = f"CICFlowMeter ({table.exporter.name})"
+        cells = {field_key(role): column for role, column in batch.identifiers.items()}
+        fields, x = Fields(pa.table(cells), source), batch.features.astype(float)
+        if table.exporter == CIC_2017 and fields.matches(_CLOCK_OF_2017, "timestamp").any():
+            source.lacks.add("AM and PM (that exporter writes an afternoon as a morning)")
+        rows = _with_ports(fields).with_(
+            start=fields.times("timestamp", is_needed="timestamp" in roles),
+            duration=_whole(x[:, AT["Flow Duration"]]),
+        )
+        # It writes 0 for every protocol but TCP and UDP.
+        rows.protocol[rows.protocol == 0] = UNKNOWN
+        for name, side in zip(("src", "dst"), SIDES, strict=True):
+            packets, size = _whole(x[:, AT[side.packets]]), _whole(x[:, AT[side.total]])
+            headers = np.where(rows.protocol == UDP, 8 * packets, _whole(x[:, AT[side.headers]]))
+            if table.exporter.lengths == "frame":
+                size = without_frames(size, packets)
+            else:
+                is_known = np.isin(rows.protocol, (TCP, UDP)) & (np.minimum(headers, size) >= 0)
+                in_ip = np.where(is_ipv4(rows.src), 20, 40) * packets
+                size = np.where(is_known, size + headers + in_ip, UNKNOWN)
+            if name == "src" and table.exporter.doubles_first_packet:
+                is_doubled = (packets > 1) & (size > 0)
+                size, packets = (
+                    size - is_doubled * size // np.maximum(packets, 1),
+                    packets - is_doubled,
+                )
+            flags = with_handshake(np.full(len(batch), UNKNOWN), packets)
+            counts = {"packets": packets, "bytes": size, "flags": flags}
+            rows = rows.with_(**{f"{name}_{what}": one for what, one in counts.items()})
+        rows = fields.kept(with_usual_ports(rows))
+        yield settled(rows, np.ones(len(rows)))
+    source.skipped += table.set_aside
