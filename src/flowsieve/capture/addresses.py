@@ -4,20 +4,22 @@ import socket
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowsieve.capture.arrays import Array, Columns, numbered
 
 IPV4 = np.uint64(0xFFFF << 32)
 KEY = ("src", "dst", "src_port", "dst_port", "protocol")
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
+_DOTTED = r"^{0}\.{0}\.{0}\.{0}$".format(r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)")
+_OCTETS = pa.array(map(str, range(256)))
 
 
 def is_ipv4(addresses: Array) -> Array:
     return np.asarray((addresses[:, 0] == 0) & (addresses[:, 1] >> 32 == 0xFFFF))
 
 
-def packed(text: str) -> bytes | None:
-    """The 16 bytes of an address, or None for other text."""
+def _packed(text: str) -> bytes | None:
     try:
         if ":" in text:
             return socket.inet_pton(socket.AF_INET6, text.partition("%")[0])
@@ -26,15 +28,28 @@ def packed(text: str) -> bytes | None:
         return None
 
 
+def from_text(cells: pa.Array) -> tuple[Array, Array]:
+    """The addresses, and which cells hold one."""
+    is_valid = np.array(pc.match_substring_regex(cells, _DOTTED).fill_null(False))
+    octets = pc.split_pattern(cells.filter(is_valid), ".").flatten().cast(pa.uint8())
+    addresses, others = np.zeros((len(cells), 2), np.uint64), np.flatnonzero(~is_valid)
+    addresses[is_valid, 1] = octets.to_numpy().view(">u4") | IPV4
+    found = [_packed(cell.strip()) for cell in cells.take(others).fill_null("").to_pylist()]
+    is_valid[others] = [one is not None for one in found]
+    packed = b"".join([one or bytes(16) for one in found])
+    addresses[others] = np.frombuffer(packed, ">u8").reshape(-1, 2)
+    return addresses, is_valid
+
+
 def as_text(addresses: Array) -> pa.Array:
     numbers, distinct = numbered(addresses.astype(">u8"))
-    texts = [
-        socket.inet_ntop(socket.AF_INET, one[12:])
-        if one.startswith(_IPV4_PREFIX)
-        else socket.inet_ntop(socket.AF_INET6, one)
-        for one in distinct.to_pylist()
-    ]
-    return pa.array(texts, pa.string()).take(numbers)
+    octets = np.frombuffer(distinct.buffers()[1] or b"", np.uint8)[: 16 * len(distinct)].reshape(
+        -1, 16
+    )
+    texts = pc.binary_join_element_wise(*(_OCTETS.take(octets[:, at]) for at in range(12, 16)), ".")
+    is_long = pa.array(~is_ipv4(octets.view(">u8")))
+    long = [socket.inet_ntop(socket.AF_INET6, one) for one in distinct.filter(is_long).to_pylist()]
+    return pc.replace_with_mask(texts, is_long, pa.array(long, pa.string())).take(numbers)
 
 
 def is_descending(rows: Columns) -> Array:

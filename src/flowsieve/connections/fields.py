@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowsieve.capture.addresses import is_ipv4, packed
+from flowsieve.capture.addresses import from_text, is_ipv4
 from flowsieve.capture.arrays import Array, Columns
 from flowsieve.capture.decode import ICMP, ICMP6
 from flowsieve.capture.pcap import LAST_SECOND
@@ -111,7 +111,9 @@ class Fields:
         present = [one for one in present if one.null_count < len(one)]
         if len(present) > 1:
             present = [pc.coalesce(*(one.cast(pa.string()) for one in present))]
-        return present[0].combine_chunks() if present else pa.nulls(len(self), pa.string())
+        if not present:
+            return pa.nulls(len(self), pa.string())
+        return present[0].chunk(0) if present[0].num_chunks == 1 else present[0].combine_chunks()
 
     def without(self, rows: Array) -> "Fields":
         """The same rows, of which these read as UNKNOWN."""
@@ -246,12 +248,11 @@ class Fields:
         return np.asarray(times.cast(pa.int64()).fill_null(UNKNOWN).to_numpy() // 1000)
 
     def addresses(self, *names: str) -> Array:
-        cells, at = self._distinct(*names)
-        found = [packed(cell) for cell in cells]
-        if None in found:
-            self.refuse(np.array([one is None for one in found])[at], "address", *names)
-        numbers = np.frombuffer(b"".join([one or bytes(16) for one in found]), ">u8")
-        return numbers.astype(np.uint64).reshape(-1, 2).take(at, 0)
+        encoded = self.column(*names).dictionary_encode(null_encoding="encode")
+        addresses, is_valid = from_text(encoded.dictionary.cast(pa.string()))
+        at = encoded.indices.to_numpy()
+        self.refuse(~is_valid[at], "address", *names)
+        return addresses.take(at, 0)
 
     def ends(self, src: str, dst: str, protocol: str) -> Columns:
         """Addresses and protocol. Each argument lists its names, split by spaces."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.json
 
@@ -24,12 +25,13 @@ _NO_RECORD = re.compile(
     rb'|"?(?i:total)\b.*)\n',
     re.MULTILINE,
 )
+_TIMES = ("ts", "firstseen", "first", "starttime", "start")
 _SAMPLED_LINES = 50
 _FLAT_OBJECT = re.compile(rb"\{[^{}]*\}")
 
 
 def _is_plain(block: bytes) -> bool:
-    return not (block.startswith((b"#", b'"#')) or b"\n#" in block or b'\n"#' in block)
+    return b"#" not in block or not re.search(rb'(?m)^"?#', block)
 
 
 class _Delimited:
@@ -54,11 +56,13 @@ class _Delimited:
 
     def _clean_table(self, block: bytes) -> pa.Table | None:
         header = self._header
-        if header.form == "delimited" and header.line[:40].encode() not in block:
+        if header.form == "delimited":
             with suppress(pa.ArrowInvalid):
                 table = self._read(block, header.separator, len(header.names))
-                # An empty row or a total has no time or no address.
-                if not any(table[name].null_count for name in table.column_names[:2]):
+                # An empty row, a total or a second header has no time.
+                times = next((table[key] for key in table.column_names if key in _TIMES), table[0])
+                is_timed = pc.ascii_is_decimal(pc.utf8_slice_codeunits(times, 0, 1))
+                if pc.all(is_timed, skip_nulls=False).as_py():
                     return table
         return None
 

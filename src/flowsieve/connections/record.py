@@ -1,18 +1,17 @@
-"""The connection record: who opened it, how it went, and its Community ID.
+"""The connection record: who opened it, and how it went.
 
 Until it becomes a table, a number that the source does not know is UNKNOWN.
 """
 
-import binascii
 from collections.abc import Sequence
-from hashlib import sha1
 
 import numpy as np
 import pyarrow as pa
 
-from flowsieve.capture.addresses import as_text, is_descending, is_ipv4, turned
+from flowsieve.capture.addresses import as_text, is_ipv4, turned
 from flowsieve.capture.arrays import Array, Columns
 from flowsieve.capture.decode import ACK, FIN, ICMP, ICMP6, PSH, RST, SCTP, SYN, TCP, UDP
+from flowsieve.connections.community import community_ids
 
 UNKNOWN = -1
 STATES = ("answered", "unanswered", "refused", "unknown")
@@ -150,51 +149,19 @@ def settled(rows: Columns, lead: Array) -> Columns:
     return rows.with_(state=states(rows))
 
 
-def community_ids(rows: Columns) -> pa.Array:
-    """Version 1 with seed 0, as Zeek and Suricata write it; in bulk, unlike the library."""
-    is_one_way = is_icmp(rows.protocol) & (_by_type(_COUNTERPARTS, rows) < 0)
-    ends = turned(
-        rows.only("src", "dst", "src_port", "dst_port"), is_descending(rows) & ~is_one_way
-    )
-    needs_ports, is_short = has_ports(rows.protocol), is_ipv4(rows.src)
-    is_known = (rows.protocol >= 0) & ~(
-        needs_ports & (np.minimum(rows.src_port, rows.dst_port) < 0)
-    )
-    tail = np.column_stack([rows.protocol << 8, ends.src_port, ends.dst_port]).astype(">u2")
-    src, dst = (end.astype(">u8").view(">u2") for end in (ends.src, ends.dst))
-    # A 21st byte makes each hash a whole number of base64 groups.
-    digests = np.zeros((len(rows), 21), np.uint8)
-    for short in (True, False):
-        for ports in (True, False):
-            at = np.flatnonzero(is_known & (is_short == short) & (needs_ports == ports))
-            parts = (
-                tail[at, :1] & 0,
-                src[at, 6 * short :],
-                dst[at, 6 * short :],
-                tail[at, : 1 + 2 * ports],
-            )
-            keys = np.concatenate(parts, axis=1, dtype=">u2")
-            texts = keys.view(f"V{keys.shape[1] * 2}").ravel().tolist()
-            hashes = b"".join([sha1(text, usedforsecurity=False).digest() for text in texts])
-            digests[at, :20] = np.frombuffer(hashes, np.uint8).reshape(-1, 20)
-    letters = np.tile(np.frombuffer(b"1:" + bytes(27) + b"=", np.uint8), (len(rows), 1))
-    encoded = binascii.b2a_base64(digests.tobytes(), newline=False)
-    letters[:, 2:29] = np.frombuffer(encoded, np.uint8).reshape(-1, 28)[:, :27]
-    return pa.array(letters.view("S30").ravel(), mask=~is_known).cast(pa.string())
-
-
 def as_table(rows: Columns) -> pa.Table:
     def known(name: str, divisor: float | None = None) -> pa.Array:
         values = getattr(rows, name)
         shown = values / divisor if divisor else values
         return pa.array(shown, SCHEMA.field(name).type, mask=values < 0)
 
+    is_one_way = is_icmp(rows.protocol) & (_by_type(_COUNTERPARTS, rows) < 0)
     columns = {
         **{name: known(name) for name in ("start", "protocol", "src_port", "dst_port", *COUNTS)},
         "duration": known("duration", 1e6),
         "src_ip": as_text(rows.src),
         "dst_ip": as_text(rows.dst),
         "state": pa.array(STATES).take(rows.state),
-        "community_id": community_ids(rows),
+        "community_id": community_ids(rows, has_ports(rows.protocol), is_one_way),
     }
     return pa.table(columns, SCHEMA)
