@@ -57,8 +57,9 @@ class Detector:
     ) -> pd.DataFrame:
         """One row for each flow: `row`, `verdict`, `confidence`, `attack_probability` and `novelty`.
 
-        The input's time, addresses, ports and protocol are kept where it has them. `explain` adds
-        the column `explanation`, and `allow` the column `allowed`.
+        A path may also name a packet capture, which is metered first. The input's time, addresses,
+        ports and protocol are kept where it has them. `explain` adds the column `explanation`,
+        and `allow` the column `allowed`.
 
         A row that cannot be read raises a warning and leaves a gap in `row`, which counts from 1.
         Bad input raises `FlowsieveError`.

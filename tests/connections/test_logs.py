@@ -207,6 +207,7 @@ WRITERS = {
     "EVE": lambda truth: ndjson(eve(truth)),
     "EVE flow": lambda truth: ndjson(eve(truth, ["flow"])),
     "EVE netflow": lambda truth: ndjson({"event": one} for one in eve(truth, ["netflow"])),
+    "EVE through jq": lambda truth: "\n".join(json.dumps(one, indent=2) for one in eve(truth)),
     "nfdump CSV": nfdump_csv,
     "nfdump array": lambda truth: json.dumps(nfdump_records(truth), indent=1),
     "nfdump lines": lambda truth: ndjson(nfdump_records(truth)),

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -126,7 +127,9 @@ class Fields:
     def _distinct(self, *names: str) -> tuple[list[str], Array]:
         encoded = self.column(*names).dictionary_encode(null_encoding="encode")
         cells = encoded.dictionary.cast(pa.string()).fill_null("").to_pylist()
-        return [cell.strip() for cell in cells], encoded.indices.to_numpy()
+        return [
+            unicodedata.normalize("NFKC", cell).strip() for cell in cells
+        ], encoded.indices.to_numpy()
 
     def each(self, convert: Callable[[str], int], *names: str, what: str = "value") -> Array:
         """Convert each distinct cell once. A ValueError sets its rows aside."""
@@ -258,5 +261,7 @@ class Fields:
         """Addresses and protocol. Each argument lists its names, split by spaces."""
         ends = Columns(src=self.addresses(*src.split()), dst=self.addresses(*dst.split()))
         number = self.each(_protocol, *protocol.split(), what="protocol")
+        if (self._is_kept & (number == UNKNOWN)).any():
+            self.source.lacks.add("a known protocol for some connections, and so their ports")
         # Zeek calls both kinds "icmp".
         return ends.with_(protocol=np.where((number == ICMP) & ~is_ipv4(ends.src), ICMP6, number))

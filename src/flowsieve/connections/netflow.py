@@ -35,7 +35,7 @@ def _flags(fields: Fields, protocol: Array, *names: str) -> Array:
 
 
 def _type_and_code(cell: str) -> int:
-    kind, dot, code = cell.partition(".")
+    kind, dot, code = cell.replace(",", ".").partition(".")
     return (int(kind) * 256 + int(code) if dot else int(cell)) & 0xFFFF
 
 

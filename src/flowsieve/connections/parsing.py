@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -27,7 +28,6 @@ _NO_RECORD = re.compile(
 )
 _TIMES = ("ts", "firstseen", "first", "starttime", "start")
 _SAMPLED_LINES = 50
-_FLAT_OBJECT = re.compile(rb"\{[^{}]*\}")
 
 
 def _is_plain(block: bytes) -> bool:
@@ -39,7 +39,7 @@ class _Delimited:
         self._header, self._wanted, self._source = header, set(map(field_key, names)), source
 
     def tables(self, block: bytes) -> Iterator[pa.Table]:
-        if _is_plain(block) and (table := self._clean_table(block)):
+        if block and _is_plain(block) and (table := self._clean_table(block)):
             yield table
             return
         # Logs that were joined have a header for each part.
@@ -180,22 +180,27 @@ class _Json:
         self._header, self._wanted, self._source = header, set(map(field_key, names)), source
         self._names = names
         self._types: dict[tuple[str, ...], pa.DataType] = {}
-        self.rest = b""
+        self._rest = ""
 
     def tables(self, block: bytes) -> Iterator[pa.Table]:
+        """An empty block marks the end."""
         if self._header.form == "objects":
-            block = self._one_a_line(block)
+            block = "".join(self._one_a_line(self._rest + block.decode(), not block)).encode()
         if block.strip():
             yield self._clean_table(block) or self._rough_table(block)
 
-    def _one_a_line(self, block: bytes) -> bytes:
-        whole, brace, self.rest = (self.rest + block).rpartition(b"}")
-        if len(self.rest) > MAX_LINE_BYTES:
-            raise FlowsieveError(f"{self._source.name}: has a JSON object that never ends.")
-        objects = _FLAT_OBJECT.findall(whole.replace(b"\n", b" ") + brace)
-        if lost := whole.count(b"{") - len(objects):
-            self._source.set_aside(CUT_OFF, lost, "{")
-        return b"\n".join([*objects, b""])
+    def _one_a_line(self, text: str, is_last: bool) -> Iterator[str]:
+        decoder, end, self._rest = json.JSONDecoder(), 0, ""
+        while (start := text.find("{", end)) >= 0:
+            try:
+                end = decoder.raw_decode(text, start)[1]
+                yield text[start:end].replace("\n", " ") + "\n"
+            except (ValueError, RecursionError):
+                if not is_last and len(text) - start < MAX_LINE_BYTES:
+                    self._rest = text[start:]
+                    return
+                end = start + 1
+                self._source.set_aside(CUT_OFF, 1, " ".join(text[start : start + 80].split()))
 
     def _learn(self, block: bytes) -> None:
         """Look at the first lines, and at a line for each wanted field that is still unseen."""
@@ -243,7 +248,5 @@ def log_tables(
 ) -> Iterator[pa.Table]:
     """`names` are spelt as the tool does, with a slash for a field inside a JSON object."""
     parser = (_Json if header.form in ("json", "objects") else _Delimited)(header, names, source)
-    for block in blocks:
+    for block in chain(filter(None, blocks), [b""]):
         yield from filter(len, parser.tables(block))
-    if isinstance(parser, _Json) and b"{" in parser.rest:
-        source.set_aside(CUT_OFF, 1, parser.rest.decode().strip(", \n"))

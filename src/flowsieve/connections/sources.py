@@ -189,7 +189,7 @@ class Traffic:
                 ):
                     source.skipped["line above the header"] = count
                 rest = chain([head.split(b"\n", header.n_lines)[-1]], blocks)
-                tables = log_tables(header, filter(None, rest), _TOOLS[header.tool][0], source)
+                tables = log_tables(header, rest, _TOOLS[header.tool][0], source)
                 yield from self._logged(
                     header.tool, tables if live else one_ahead(tables), source, live
                 )
