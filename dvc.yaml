@@ -97,7 +97,7 @@ stages:
       # Neither cached nor in git, so that a clone which has pulled everything still fills its registry.
       - reports/registered.json: {cache: false}
     deps: [data/sampled/main, runs/detectors, src/flowsieve/stages/register.py,
-      src/flowsieve/capture, src/flowsieve/readers,
+      src/flowsieve/capture, src/flowsieve/readers, src/flowsieve/connections, src/flowsieve/hosts,
       src/flowsieve/registry, src/flowsieve/detector, src/flowsieve/params.py, src/flowsieve/runtime.py,
       src/flowsieve/datasets/split.py, src/flowsieve/datasets/partition.py,
       src/flowsieve/flows, src/flowsieve/models, src/flowsieve/evaluation, src/flowsieve/training]

@@ -1,7 +1,7 @@
 """Speed and memory against peers, as ratios within one run: python benchmarks [NAME...]
 
-All but `captures` need a project after `dvc repro register`. Large inputs are its training rows repeated with
-jitter, so they measure time and memory and say nothing about detection.
+All but `captures` and `detecting` need a project after `dvc repro register`. Large inputs are made up, or its
+training rows repeated with jitter, so they measure time and memory and say nothing about detection.
 """
 
 import argparse
@@ -11,7 +11,16 @@ from tempfile import TemporaryDirectory
 
 from flowsieve import console
 
-SPEED = ("scoring", "large_files", "training", "serving", "searching", "adapting", "captures")
+SPEED = (
+    "scoring",
+    "large_files",
+    "training",
+    "serving",
+    "searching",
+    "adapting",
+    "captures",
+    "detecting",
+)
 STUDIES = ("frontier", "novelty", "adaptation", "thresholds", "protocol")
 OFFICIAL_FLOWS = 2_830_743
 

@@ -4,6 +4,9 @@ import struct
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 START_SECOND = 1_700_000_000
 PACKETS_A_SECOND = 10_000
@@ -78,40 +81,56 @@ def write_capture(path, count, flood=False, payloads=True):
     return path
 
 
-def write_zeek_log(path, count):
-    rng = np.random.default_rng(0)
+def _dotted(numbers):
+    octets = (pa.array(numbers >> shift & 255).cast(pa.string()) for shift in (24, 16, 8, 0))
+    return pc.binary_join_element_wise(*octets, ".")
 
-    def hosts(prefix, number):
-        return np.array([f"{prefix}.{at // 256}.{at % 256}" for at in range(number)])[
-            rng.zipf(1.1, count) % number
-        ]
+
+def _zeek_lines(rng, done, count, flood):
+    def hosts(first, number):
+        return first + rng.zipf(1.1, count) % number
 
     def numbers(most):
         return rng.integers(1, most, count)
 
+    def words(*among):
+        return pa.array(among).take(rng.integers(len(among), size=count))
+
+    rate = 50_000 if flood else 500
     columns = {
-        "ts": START_SECOND + np.arange(count) / 500,
-        "uid": pd.Series(numbers(2**62)).map("C{:017x}".format),
-        "id.orig_h": hosts("10.0", 2000),
+        "ts": np.round(START_SECOND + (done + np.arange(count)) / rate + 1e-6, 6),
+        "uid": numbers(2**59),
+        "id.orig_h": _dotted(numbers(223 << 24) if flood else hosts(0x0A000000, 2000)),
         "id.orig_p": numbers(65536),
-        "id.resp_h": hosts("198.18", 20_000),
-        "id.resp_p": rng.choice([53, 80, 443], count),
-        "proto": rng.choice(["tcp", "udp"], count),
-        "service": rng.choice(["ssl", "dns", "-"], count),
-        "duration": rng.exponential(2, count),
+        "id.resp_h": _dotted(hosts(0xC6120000, 1 if flood else 20_000)),
+        "id.resp_p": rng.choice([80] if flood else [53, 80, 443], count),
+        "proto": words("tcp") if flood else words("tcp", "udp"),
+        "service": words("ssl", "dns", "-"),
+        "duration": np.round(rng.exponential(2, count) + 0.001, 6) * (not flood),
         **{f"{side}_bytes": numbers(90_000) for side in ("orig", "resp")},
-        "conn_state": rng.choice(["SF", "S0", "REJ"], count),
-        "local_orig": "T",
-        "local_resp": "F",
-        "missed_bytes": 0,
-        "history": "ShADadFf",
-        **{
-            f"{side}_{what}": numbers(most)
-            for side in ("orig", "resp")
-            for what, most in (("pkts", 90), ("ip_bytes", 90_000))
-        },
-        "tunnel_parents": "-",
+        "conn_state": words("S0") if flood else words(*["SF"] * 8, "S0", "REJ"),
+        "local_orig": words("T"),
+        "local_resp": words("F"),
+        "missed_bytes": numbers(2) - 1,
+        "history": words("S" if flood else "ShADadFf"),
+        "orig_pkts": numbers(2 if flood else 90),
+        "orig_ip_bytes": 39 + numbers(2 if flood else 90_000),
+        "resp_pkts": numbers(90) * (not flood),
+        "resp_ip_bytes": numbers(90_000) * (not flood),
+        "tunnel_parents": words("-"),
     }
-    path.write_text("#fields\t")
-    pd.DataFrame(columns).to_csv(path, sep="\t", index=False, float_format="%.6f", mode="a")
+    return pa.table(columns)
+
+
+def write_zeek_log(path, count, flooded=0):
+    """The last `flooded` lines are a flood with spoofed sources."""
+    rng = np.random.default_rng(0)
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    with path.open("wb") as file:
+        for done in range(0, count, _PACKETS_A_PART):
+            size, flood = min(_PACKETS_A_PART, count - done), done >= count - flooded
+            lines = _zeek_lines(rng, done + (count - flooded) * 99 * flood, size, flood)
+            if not done:
+                file.write("\t".join(["#fields", *lines.column_names]).encode() + b"\n")
+            pyarrow.csv.write_csv(lines, file, options)
     return path

@@ -32,7 +32,7 @@ def race(*works, rounds=3):
     return [Cost(fastest) for fastest in seconds.min(axis=0)]
 
 
-def command_cost(*command, cwd=None, family=False):
+def command_cost(*command, cwd=None, family=False, statuses=(0,)):
     """A command's time, start included, and its peak memory, alone or with its `family`."""
     started, peak = time.perf_counter(), 0
     with TemporaryFile("w+") as said:
@@ -44,7 +44,7 @@ def command_cost(*command, cwd=None, family=False):
                 members = [process, *(process.children(recursive=True) if family else ())]
                 peak = max(peak, sum(member.memory_info().rss for member in members))
             time.sleep(0.1 if family else 0.02)
-        if process.returncode:
+        if process.returncode not in statuses:
             said.seek(0)
             raise FlowsieveError(f"{command[0]} failed:\n{said.read()}")
     return Cost(time.perf_counter() - started, peak / 1e9)

@@ -11,10 +11,20 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_quick_benchmarks_print_ratios_and_no_valid_request_fails(project):
-    result = run(sys.executable, "benchmarks", "scoring", "serving", "--flows", 1000, cwd=project)
+    result = run(
+        sys.executable,
+        "benchmarks",
+        "scoring",
+        "serving",
+        "detecting",
+        "--flows",
+        1000,
+        cwd=project,
+    )
     assert re.search(r"sieve, one flow +XGBoost.* \d+\.\d\d\n", result.stdout)
     wrong_answers = re.findall(r"^ *(?:1|1,000) +160 .* (\d+)$", result.stdout, re.MULTILINE)
     assert wrong_answers == ["0", "0"]
+    assert re.search(r"spoofed flood +4,000 ", result.stdout)
 
 
 def test_an_unknown_benchmark_is_named():

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from flowsieve.errors import FlowsieveError
 
 if TYPE_CHECKING:
-    from flowsieve.api import Detector
+    from flowsieve.api import Detector, detect
 
-__all__ = ["Detector", "FlowsieveError"]
+__all__ = ["Detector", "FlowsieveError", "detect"]
 
 # Both report usage to their makers unless told otherwise before they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -17,8 +17,8 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `flowsieve --help` loads neither pandas nor ONNX Runtime.
-    if name == "Detector":
-        from flowsieve.api import Detector
+    if name in ("Detector", "detect"):
+        from flowsieve import api
 
-        return Detector
+        return getattr(api, name)
     raise AttributeError(f"module 'flowsieve' has no attribute {name!r}")

@@ -1,7 +1,8 @@
-"""The Python interface to a detector."""
+"""The Python interface."""
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -11,15 +12,19 @@ from flowsieve.detector.engine import Engine, Options, as_frame, result_columns
 from flowsieve.errors import require_full_install
 
 
-def load_engine(model: str) -> Engine:
-    """The detector in an exported folder, or behind a registry URI."""
+def detector_folder(model: str) -> Path:
+    """An exported folder, or a copy of what is behind a registry URI."""
     if ":/" not in model or Path(model).exists():
-        return Engine(Path(model))
+        return Path(model)
     require_full_install(model, ", or name the folder of an exported detector")
     # Imported here because MLflow takes seconds to load, and an exported detector needs none.
     from flowsieve.tracking.store import fetch
 
-    return Engine(fetch(model))
+    return fetch(model)
+
+
+def load_engine(model: str) -> Engine:
+    return Engine(detector_folder(model))
 
 
 def _warn(message: str) -> None:
@@ -78,3 +83,34 @@ class Detector:
             for _, result in self._engine.score(table, columns, options, _warn)
         ]
         return as_frame(results, columns)
+
+
+def detect(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    sensitivity: str = "normal",
+    allow: str | os.PathLike[str] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    time_zone: str | None = None,
+    date_order: str | None = None,
+) -> pd.DataFrame:
+    """The incidents in captures, connection logs or folders of them, one a row and worst first.
+
+    The columns are `id`, `severity`, `kind`, `source`, `target`, `service`, `first`, `last`,
+    `count`, `confidence`, `evidence`, `technique` and `filter`. The arguments are the options of
+    `flowsieve detect`. What could not be judged raises a warning, and bad input `FlowsieveError`.
+    """
+    # A served flow detector carries this module, but not these.
+    from flowsieve.connections.sources import Traffic
+    from flowsieve.detector.behaviour import HostEngine
+    from flowsieve.paths import BUNDLED
+    from flowsieve.triage.evidence import incident_frame
+    from flowsieve.triage.hunt import Hunt, examine
+
+    files = [Path(one) for one in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    engine = HostEngine(detector_folder(os.fspath(model)) if model else BUNDLED)
+    hunt = Hunt.of(engine, sensitivity, AllowList(Path(allow)) if allow else None)
+    result = examine(Traffic(files, _warn, time_zone, date_order), hunt)
+    for caveat in result.caveats:
+        _warn(caveat)
+    return incident_frame(result.incidents)

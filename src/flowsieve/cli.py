@@ -14,6 +14,7 @@ from flowsieve import console, paths
 from flowsieve.errors import require_full_install
 
 if TYPE_CHECKING:
+    from flowsieve.detector.behaviour import HostEngine
     from flowsieve.detector.engine import Engine
 
 
@@ -85,7 +86,7 @@ Quiet = Annotated[
     bool,
     Option("-q", "--quiet", callback=_quieten, help="Print only results, warnings and errors."),
 ]
-DRIFT_EXIT_STATUS = 3
+DRIFT_EXIT_STATUS = INCIDENT_EXIT_STATUS = 3
 
 
 class Format(StrEnum):
@@ -117,6 +118,26 @@ LogDateOrder = Annotated[
 ]
 
 
+Recordings = Annotated[
+    list[Path],
+    Argument(metavar="FILE...", help="Captures, logs and folders; - is standard input."),
+]
+Allow = Annotated[Path | None, Option(help="A file of addresses and networks to expect alarms of.")]
+
+
+class IncidentFormat(StrEnum):
+    table = "table"
+    json = "json"
+    eve = "eve"
+    html = "html"
+
+
+class Sensitivity(StrEnum):
+    low = "low"
+    normal = "normal"
+    high = "high"
+
+
 class EntryPoint(StrEnum):
     main = "main"
     train = "train"
@@ -125,13 +146,26 @@ class EntryPoint(StrEnum):
     leaderboard = "leaderboard"
     audit = "audit"
     transfer = "transfer"
+    incidents = "incidents"
+
+
+def _folder(model: str | None) -> Path:
+    from flowsieve.api import detector_folder
+    from flowsieve.commands.project import registered_name
+
+    return detector_folder(model or f"models:/{registered_name()}@champion")
 
 
 def _load(model: str | None) -> "Engine":
-    from flowsieve.api import load_engine
-    from flowsieve.commands.project import registered_name
+    from flowsieve.detector.engine import Engine
 
-    return load_engine(model or f"models:/{registered_name()}@champion")
+    return Engine(_folder(model))
+
+
+def _load_for_hosts(model: str | None) -> "HostEngine":
+    from flowsieve.detector.behaviour import HostEngine
+
+    return HostEngine(_folder(model) if model else paths.BUNDLED)
 
 
 @app.callback()
@@ -156,6 +190,36 @@ def _command(job: str, example: str) -> Callable[[_Command], _Command]:
         return function
 
     return register
+
+
+@_command(DETECT, "flowsieve detect capture.pcap zeek-logs/ -o report.html")
+def detect(
+    files: Recordings,
+    out: Out = None,
+    format: Annotated[
+        IncidentFormat | None, Option(help="[default: by the suffix of -o, else table]")
+    ] = None,
+    sensitivity: Annotated[
+        Sensitivity, Option(help="A higher one finds more attacks, and raises more false alarms.")
+    ] = Sensitivity.normal,
+    allow: Allow = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="URI|DIR", help="A detector of hosts. [default: the one that comes along]"),
+    ] = None,
+    time_zone: LogZone = None,
+    date_order: LogDateOrder = None,
+    quiet: Quiet = False,
+) -> None:
+    """Find scans, password guessing and floods. Exits with 3 if there are any."""
+    from flowsieve.commands.detect import report_incidents
+    from flowsieve.connections.sources import Traffic
+    from flowsieve.detector.allow import AllowList
+    from flowsieve.triage.hunt import Hunt
+
+    hunt = Hunt.of(_load_for_hosts(model), sensitivity, AllowList(allow) if allow else None)
+    if report_incidents(Traffic(files, console.warn, time_zone, date_order), hunt, out, format):
+        raise typer.Exit(INCIDENT_EXIT_STATUS)
 
 
 @_command(DETECT, "flowsieve inspect flows.csv")
@@ -184,9 +248,7 @@ def score(
     threshold: Annotated[
         float | None, Option(help="Raise an alarm above this attack probability.")
     ] = None,
-    allow: Annotated[
-        Path | None, Option(help="A file of addresses and networks to expect alarms of.")
-    ] = None,
+    allow: Allow = None,
     explain: Annotated[
         bool, Option("--explain", help="Name the features behind each alarm.")
     ] = False,
@@ -249,10 +311,7 @@ def meter(
 
 @_command(DETECT, "flowsieve connections capture.pcap zeek-logs/ -o connections.parquet")
 def connections(
-    files: Annotated[
-        list[Path],
-        Argument(metavar="FILE...", help="Captures, logs and folders; - is standard input."),
-    ],
+    files: Recordings,
     out: Out = None,
     format: TableFormatOption = None,
     time_zone: LogZone = None,
@@ -323,9 +382,10 @@ def export(
     folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None, quiet: Quiet = False
 ) -> None:
     """Write a self-contained detector for another machine."""
+    from flowsieve.detector.behaviour import open_detector
     from flowsieve.registry import versions
 
-    engine = _load(model)
+    engine = open_detector(_folder(model))
     versions.export(engine, folder)
     origin = engine.manifest.trained_on
     console.say(f"Wrote {folder}: {origin.model}, trained on {origin.data}.")
@@ -365,12 +425,21 @@ def run(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override any keys of params.yaml."),
     ] = None,
+    recordings: Annotated[
+        Path, Option(metavar="DIR", help="For `incidents`: a folder with attacks.csv.")
+    ] = Path("recordings"),
+    detector: Annotated[
+        str | None, Option(metavar="URI|DIR", help="For `incidents`. [default: as in `detect`]")
+    ] = None,
     quiet: Quiet = False,
 ) -> None:
     """Run an entry point of MLproject, with the data that it needs."""
-    from flowsieve.commands.entry_points import run_entry_point
+    from flowsieve.commands.entry_points import measure_incidents, run_entry_point
     from flowsieve.commands.project import enter_project
 
+    if entry_point == EntryPoint.incidents:
+        measure_incidents(recordings.resolve(), _load_for_hosts(detector))
+        return
     run_entry_point(enter_project(), entry_point, model, epochs, seeds, trials, settings or [])
 
 

@@ -1,7 +1,8 @@
-"""params.yaml as frozen, strict models."""
+"""params.yaml and hosts/behaviour.yaml as frozen, strict models."""
 
+from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 from ruamel.yaml import YAML
@@ -32,6 +33,7 @@ _SURELY_KNOWN = {
 }
 # Names that the pipeline uses for folders of its own under runs/.
 _RESERVED = (TUNED, RESIZED, "ablation", "search", "detectors")
+_Settings = TypeVar("_Settings", bound=Settings)
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -211,6 +213,32 @@ class Params(Settings):
         return {**steps, f"{len(steps) + 1} STO": self.network("sto")}
 
 
+class Budgets(Settings):
+    """By sensitivity, the share of benign validation windows that may be flagged."""
+
+    low: float = Field(gt=0, lt=1)
+    normal: float = Field(gt=0, lt=1)
+    high: float = Field(gt=0, lt=1)
+
+
+class Behaviour(Settings):
+    """hosts/behaviour.yaml."""
+
+    seed: int = Field(ge=0, lt=2**31)
+    scenes: int = Field(ge=200, le=1_000_000)
+    # Sources whose incidents in hosts/benign are known to be harmless.
+    trusted: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text)))]] = []
+    models: dict[Name, Spec]
+    detector: Name
+    budgets: Budgets
+
+    @model_validator(mode="after")
+    def _detector_is_a_model(self) -> Self:
+        if isinstance(self.models.get(self.detector), BenignSpec | None):
+            raise ValueError(f"detector: {self.detector} is no network or tree under models")
+        return self
+
+
 def _describe(error: ValidationError) -> str:
     """The first fault, as `key: cause`."""
     # Where a key takes several types, the deepest complaint is the one about what was meant.
@@ -255,14 +283,25 @@ def load_params(path: Path = PARAMS_FILE) -> Params:
 
 def parse_params(path: Path) -> Params:
     """With every check but that of the layers' names."""
+    return _parsed(Params, path, "docs/params.md")
+
+
+def load_behaviour(path: Path) -> Behaviour:
+    settings = _parsed(Behaviour, path, "docs/detect.md")
+    for name, spec in settings.models.items():
+        _check_layers(f"{path}: models.{name}", spec)
+    return settings
+
+
+def _parsed(kind: type[_Settings], path: Path, manual: str) -> _Settings:
     if not path.exists():
         raise FlowsieveError(
             f"{path}: not found. Run this in a project's folder, or make one: flowsieve init DIR"
         )
     try:
         # The parser that DVC uses, so that both read the same values.
-        return Params.model_validate(YAML(typ="safe").load(path))
+        return kind.model_validate(YAML(typ="safe").load(path))
     except YAMLError as error:
         raise FlowsieveError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from None
     except ValidationError as error:
-        raise FlowsieveError(f"{path}: {_describe(error)}. See docs/params.md.") from None
+        raise FlowsieveError(f"{path}: {_describe(error)}. See {manual}.") from None

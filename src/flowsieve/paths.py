@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
+# The detector of hosts that `flowsieve detect` uses unless it is given another.
+BUNDLED = PACKAGE / "bundled"
 INCOMING = Path("data/incoming")
 RAW = Path("data/raw/flows.parquet")
 SOURCE_RECORD = Path("data/source.json")
@@ -24,6 +26,15 @@ PAPER = REPORTS / "paper"
 STUDIES = Path("studies")
 # The last adapted detector, so that its training is not lost if the registry is away.
 ADAPTED = REPORTS / "adapted"
+# The second pipeline, which makes a detector of hosts.
+HOSTS = Path("hosts")
+HOST_SETTINGS = HOSTS / "behaviour.yaml"
+OWN_BENIGN = HOSTS / "benign"
+SCENES = HOSTS / "outputs/scenes"
+WINDOWS = HOSTS / "outputs/windows"
+HOST_RUNS = HOSTS / "outputs/runs"
+HOST_DETECTOR = HOSTS / "outputs/detector"
+HOST_REGISTERED = HOSTS / "outputs/registered.json"
 
 
 def project_folder() -> Path:
@@ -31,9 +42,8 @@ def project_folder() -> Path:
     if "DVC_ROOT" in os.environ:
         return Path(os.environ["DVC_ROOT"]).resolve()
     here = Path.cwd()
-    return next(
-        (folder for folder in (here, *here.parents) if (folder / "dvc.yaml").exists()), here
-    )
+    pipelines = (folder for folder in (here, *here.parents) if (folder / "dvc.yaml").exists())
+    return next((one for one in pipelines if not (one / HOST_SETTINGS.name).exists()), here)
 
 
 def source_files(entries: Iterable[str]) -> list[Path]:

@@ -228,7 +228,7 @@ def test_drift_names_what_moved_and_ignores_a_change_of_class_shares(
     [
         (
             "detector.json",
-            lambda text: text.replace(b'version": 1', b'version": 2'),
+            lambda text: text.replace(b'version": 1', b'version": 3'),
             "Upgrade flowsieve",
         ),
         ("detector.json", lambda text: text[:50], "damaged"),

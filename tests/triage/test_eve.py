@@ -124,3 +124,13 @@ def test_one_time_far_ahead_does_not_stop_a_streams_clock():
     assert not groups.take_due()
     groups.advance([361 * second])
     assert len(groups.take_due()) == 1
+
+
+@pytest.mark.parametrize("source", ["in.parquet", "-"])
+@pytest.mark.parametrize(("n_targets", "counts"), [(12, [12]), (4, [3, 3, 3, 3])])
+def test_a_sweep_is_one_alert(source, n_targets, counts, alerts_of, scan):
+    scan["Source IP"] = "192.0.2.1"
+    scan["Destination IP"] = [f"198.51.100.{at % n_targets}" for at in range(12)]
+    assert [count for _, count in alerts_of(scan, source=source)[0]] == counts
+    first = json.loads(Path("eve.json").read_text().splitlines()[0])
+    assert first["flowsieve"]["dest_ips"] == n_targets // len(counts)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Columns(SimpleNamespace):
@@ -73,3 +74,14 @@ def grouped(keys: Array) -> tuple[Array, Array]:
     """An order that puts equal rows together and is otherwise stable, and where each group starts."""
     both = np.sort(numbered(keys)[0].astype(np.int64) << 32 | np.arange(len(keys)))
     return both & 0xFFFFFFFF, changes(both >> 32)
+
+
+def hashed(*parts: Array) -> Array:
+    """64 bits for each row of these columns, of which an address has two."""
+    total = np.zeros(len(parts[0]), np.uint64)
+    for part in parts:
+        for column in part.T if part.ndim == 2 else [part]:
+            total ^= column.astype(np.uint64, copy=False)
+            total *= _ODD
+            total ^= total >> 29
+    return total

@@ -101,7 +101,10 @@ def adapt_champion(
     current = versions.champion(name)
     if current is None:
         raise FlowsieveError(f"{name} has no champion to adapt. Run `dvc repro register`.")
-    champion, budget = versions.load_checked(current), params.registry.false_alarm_budget
+    champion, budget = (
+        Engine(versions.load_checked(current).folder),
+        params.registry.false_alarm_budget,
+    )
     project = read_split(paths.MAIN_SAMPLE, params.seeds[0]).without_test()
     _check_replay(champion, project)
     parent, seen = stored_outcome(current), training_fingerprints(current)

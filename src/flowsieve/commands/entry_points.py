@@ -4,9 +4,12 @@ import os
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from flowsieve import console, paths
+from flowsieve.commands.project import enter_project
+from flowsieve.detector.behaviour import HostEngine
 from flowsieve.errors import FlowsieveError
 from flowsieve.params import PARAMS_FILE, STUDY_STAGES, Params
 
@@ -35,6 +38,17 @@ def run_entry_point(params: Params, name: str, model: str, *overrides: Any) -> N
         _run(params, name, model)
     if name != "main":
         say_where(experiment_id)
+
+
+def measure_incidents(folder: Path, engine: HostEngine) -> None:
+    from flowsieve.studies import recordings
+    from flowsieve.tracking.runs import claimed_run
+    from flowsieve.tracking.view import say_where
+
+    enter_project()
+    with claimed_run("incidents") as experiment_id:
+        recordings.run(folder, engine)
+    say_where(experiment_id)
 
 
 def _run(params: Params, name: str, model: str) -> None:

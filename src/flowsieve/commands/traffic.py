@@ -78,10 +78,7 @@ def write_connections(traffic: Traffic, output: Output) -> None:
             table = as_table(rows)
             is_text = output.kind != "parquet"
             yield table.set_column(0, "start", iso_times(rows.start)) if is_text else table
-        if not survey.connections:
-            cause = listed(survey.found()["set_aside"])
-            names = ", ".join(map(name_of, traffic.paths))
-            raise NoFlows(f"{names}: no connections" + (f", only {cause}." if cause else "."))
+        survey.require_connections()
 
     _write(tables(), list(traffic.files), output, "connections")
     found = survey.found()

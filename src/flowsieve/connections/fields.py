@@ -255,7 +255,7 @@ class Fields:
         addresses, is_valid = from_text(encoded.dictionary.cast(pa.string()))
         at = encoded.indices.to_numpy()
         self.refuse(~is_valid[at], "address", *names)
-        return addresses.take(at, 0)
+        return np.asarray(addresses.take(at, 0))
 
     def ends(self, src: str, dst: str, protocol: str) -> Columns:
         """Addresses and protocol. Each argument lists its names, split by spaces."""

@@ -16,7 +16,7 @@ from flowsieve.connections import argus, netflow, suricata, tabular, zeek
 from flowsieve.connections.fields import Fields, Source
 from flowsieve.connections.pairing import MAX_OPEN_CONNECTIONS, TCP_IDLE, PacketPairing, Pairing
 from flowsieve.connections.parsing import log_tables
-from flowsieve.errors import FlowsieveError, NoFlows
+from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.readers import layouts, logs
 from flowsieve.readers.containers import STANDARD_INPUT, is_live, name_of, opened, printable
 from flowsieve.readers.delimited import MAX_LINES_ABOVE_HEADER
@@ -114,6 +114,10 @@ class Traffic:
                 f"over {MAX_OPEN_CONNECTIONS:,} connections were open at once, as in a flood, so the "
                 f"{early:,} oldest were ended early. Some of them may appear twice."
             )
+
+    @property
+    def name(self) -> str:
+        return some([name_of(path) for path in self.paths])
 
     @property
     def repeats(self) -> int:

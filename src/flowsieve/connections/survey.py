@@ -12,6 +12,7 @@ from flowsieve.capture.meter import iso_times
 from flowsieve.connections.netflow import SAMPLED
 from flowsieve.connections.record import STATES, UNCLEAR
 from flowsieve.connections.sources import Traffic
+from flowsieve.errors import NoFlows
 from flowsieve.readers.layouts import CAPTURE_LAYOUT
 
 _ENOUGH_TO_TELL = 20
@@ -39,6 +40,13 @@ class Survey:
         if self._common_factor != 1:
             packets = np.maximum([rows.src_packets, rows.dst_packets], 0).ravel()
             self._common_factor = int(np.gcd.reduce(packets, initial=self._common_factor))
+
+    def require_connections(self) -> None:
+        if not self.connections:
+            cause = listed(self.found()["set_aside"])
+            raise NoFlows(
+                f"{self._traffic.name}: no connections" + (f", only {cause}." if cause else ".")
+            )
 
     def _lacks(self) -> list[str]:
         sources = self._traffic.sources

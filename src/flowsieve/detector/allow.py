@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from flowsieve.capture.addresses import is_ipv4
+from flowsieve.capture.arrays import Columns, hashed
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.schemas import map_text
 
@@ -85,4 +87,14 @@ class AllowList:
             addresses = identifiers[end].filter(is_alarm).fill_null("")
             found = map_text(addresses, lambda text, end=end: self._contains(end, text), pa.bool_())  # type: ignore[misc]
             allowed[is_alarm] |= np.asarray(found, bool)
+        return allowed
+
+    def covers(self, connections: Columns) -> NDArray[np.bool_]:
+        allowed = np.zeros(len(connections), bool)
+        for end, addresses in (("src_ip", connections.src), ("dst_ip", connections.dst)):
+            is_short = is_ipv4(addresses)
+            for (version, mask), firsts in self._networks[end].items():
+                halves = np.array([divmod(one, 2**64) for one in (mask, *firsts)], np.uint64)
+                is_inside = np.isin(hashed(addresses & halves[0]), hashed(halves[1:]))
+                allowed |= is_inside & (is_short == (version == 4))
         return allowed

@@ -1,6 +1,5 @@
 """A loaded detector at work on batches of flows."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from flowsieve.detector.allow import AllowList
 from flowsieve.detector.explain import explain
 from flowsieve.detector.familiarity import Familiarity
-from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, read_manifest
+from flowsieve.detector.manifest import GRAPH_FILE, MANIFEST_FILE, read_graph, read_manifest
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows import exporters
 from flowsieve.flows.columns import IDENTIFIERS, NUMERIC_IDENTIFIERS
@@ -71,10 +70,7 @@ class Engine:
     def __init__(self, folder: Path):
         self.folder = folder
         self.manifest = manifest = read_manifest(folder)
-        path = folder / GRAPH_FILE
-        graph = path.read_bytes() if path.exists() else b""
-        if hashlib.sha256(graph).hexdigest() != manifest.graph_sha256:
-            raise FlowsieveError(f"{path}: is missing or damaged. Export the detector again.")
+        graph = read_graph(folder, manifest.graph_sha256)
         self._runner = Runner(graph, "probabilities", "novelty", "distance")
         self._graph = graph
         self._classes = pa.array(manifest.classes)

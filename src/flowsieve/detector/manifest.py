@@ -1,5 +1,6 @@
 """detector.json: everything about a detector but its graph."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.schemas import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, HOSTS_FORMAT_VERSION = 1, 2
 MANIFEST_FILE = "detector.json"
 GRAPH_FILE = "detector.onnx"
 
@@ -50,7 +51,27 @@ class Manifest(BaseModel, frozen=True):
     graph_sha256: str
 
 
-def read_manifest(folder: Path) -> Manifest:
+class HostManifest(BaseModel, frozen=True):
+    """A detector of what hosts do, for `flowsieve detect`."""
+
+    format_version: int = HOSTS_FORMAT_VERSION
+    feature_version: int
+    window_seconds: list[int]
+    table: Schema
+    classes: list[str]
+    # By sensitivity. The budget is that of the normal one.
+    thresholds: dict[str, float]
+    false_alarm_budget: float
+    trained_on: TrainedOn
+    validation: dict[str, float]
+    graph_sha256: str
+
+    @property
+    def threshold(self) -> float:
+        return self.thresholds["normal"]
+
+
+def read_any_manifest(folder: Path) -> Manifest | HostManifest:
     path = folder / MANIFEST_FILE
     if not path.exists():
         raise FlowsieveError(
@@ -59,11 +80,28 @@ def read_manifest(folder: Path) -> Manifest:
         )
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
+        if fields["format_version"] > HOSTS_FORMAT_VERSION:
             raise FlowsieveError(
                 f"{path}: has format version {fields['format_version']}, and this flowsieve reads "
-                f"up to {FORMAT_VERSION}. Upgrade flowsieve."
+                f"up to {HOSTS_FORMAT_VERSION}. Upgrade flowsieve."
             )
-        return Manifest.model_validate(fields)
+        is_of_hosts = fields["format_version"] == HOSTS_FORMAT_VERSION
+        return (HostManifest if is_of_hosts else Manifest).model_validate(fields)
     except (ValueError, KeyError, TypeError, ValidationError):
         raise FlowsieveError(f"{path}: is damaged. Export the detector again.") from None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if isinstance(manifest := read_any_manifest(folder), HostManifest):
+        raise FlowsieveError(
+            f"{folder}: is a detector of hosts, not of flows. Use it with `flowsieve detect --model`."
+        )
+    return manifest
+
+
+def read_graph(folder: Path, sha256: str) -> bytes:
+    path = folder / GRAPH_FILE
+    graph = path.read_bytes() if path.exists() else b""
+    if hashlib.sha256(graph).hexdigest() != sha256:
+        raise FlowsieveError(f"{path}: is missing or damaged. Export the detector again.")
+    return graph

@@ -32,7 +32,7 @@ class ServedDetector:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
             return self._score(
-                _as_flows(model_input), (params or {}).get("exporter") or self._exporter
+                as_rows(model_input), (params or {}).get("exporter") or self._exporter
             )
         except FlowsieveError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
@@ -65,7 +65,7 @@ def _check_assumption(batch: Batch, layout: str, exporter: exporters.Exporter) -
         )
 
 
-def _as_flows(model_input: Any) -> pd.DataFrame:
+def as_rows(model_input: Any) -> pd.DataFrame:
     """Take any shape that MLflow's server hands on: a frame, records, columns or one flow."""
     if isinstance(model_input, pd.DataFrame):
         return model_input

@@ -24,6 +24,14 @@ class Schema:
     def is_cicflowmeter(self) -> bool:
         return self.kind == "cicflowmeter"
 
+    @property
+    def is_of_hosts(self) -> bool:
+        return self.kind == "hosts"
+
+    @property
+    def rows_are(self) -> str:
+        return "windows" if self.is_of_hosts else "flows"
+
 
 @dataclass(frozen=True)
 class Hints:

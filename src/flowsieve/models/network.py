@@ -203,6 +203,9 @@ TOKENIZERS: dict[str, Callable[[NetworkSpec, Any, Sequence[str]], Any]] = {
     "feature": _shared_embedding,
     "feature_own": _own_embeddings,
     "group": lambda spec, x, features: _own_embeddings(spec, x, feature_groups(features)),
+    "first_word": lambda spec, x, features: _own_embeddings(
+        spec, x, [name.partition(" ")[0] for name in features]
+    ),
 }
 BLOCKS: dict[str, Callable[[NetworkSpec, Any], Any]] = {
     "transformer": _transformer,

@@ -40,9 +40,9 @@ class Output:
     lateness_seconds: int = 300
 
     def __post_init__(self) -> None:
-        if not self.format and self._suffix in _OTHER_FORMATS:
+        if not self.format and self.suffix in _OTHER_FORMATS:
             raise FlowsieveError(
-                f"{self.path}: cannot write {self._suffix} files. Expected a name that ends in .csv, "
+                f"{self.path}: cannot write {self.suffix} files. Expected a name that ends in .csv, "
                 f".tsv, .parquet or .json, which one of {', '.join(_COMPRESSIONS)} may follow."
             )
         if self.kind == "parquet" and self.is_standard_output and sys.stdout.isatty():
@@ -56,13 +56,13 @@ class Output:
         return suffix if suffix in _COMPRESSIONS else ""
 
     @property
-    def _suffix(self) -> str:
+    def suffix(self) -> str:
         name = self.path.name.lower() if self.path else ""
         return Path(name.removesuffix(self._compression)).suffix
 
     @property
     def kind(self) -> str:
-        return self.format or _FORMATS_BY_SUFFIX.get(self._suffix, "csv")
+        return self.format or _FORMATS_BY_SUFFIX.get(self.suffix, "csv")
 
     @property
     def is_standard_output(self) -> bool:

@@ -39,16 +39,17 @@ class Section:
     parts: Sequence[str | Table | Picture]
 
 
-def write_page(
-    path: Path, title: str, lead: str, sections: Sequence[Section], simulated: bool = False
-) -> None:
+def page_text(title: str, lead: str, sections: Sequence[Section], simulated: bool = False) -> str:
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    write_text(
-        path,
-        environment.from_string(template).render(
-            title=title, lead=lead, sections=sections, simulated=simulated
-        ),
+    return environment.from_string(template).render(
+        title=title, lead=lead, sections=sections, simulated=simulated
     )
+
+
+def write_page(
+    path: Path, title: str, lead: str, sections: Sequence[Section], simulated: bool = False
+) -> None:
+    write_text(path, page_text(title, lead, sections, simulated))

@@ -47,7 +47,7 @@ class CapturedFlows:
             self._warn(
                 f"{self.name}: {meter.one_packet_flows:,} flows of one packet, such as unanswered "
                 "probes, are left unscored, because CICFlowMeter drops them. "
-                "`flowsieve connections` lists them."
+                "`flowsieve detect` judges them, and `flowsieve connections` lists them."
             )
 
 

@@ -85,5 +85,6 @@ def refuse_log(source: str, tool: str | None) -> None:
     if tool:
         raise ConnectionLog(
             f"{source}: is a connection log ({tool}). It has none of the CICFlowMeter features "
-            "that a flow detector needs. Read it with `flowsieve connections`, or score the capture."
+            "that a flow detector needs. Look for attacks in it with `flowsieve detect`, or list it "
+            "with `flowsieve connections`."
         )

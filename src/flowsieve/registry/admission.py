@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve import console
-from flowsieve.detector.engine import Engine
-from flowsieve.detector.manifest import MANIFEST_FILE, Manifest, read_manifest
+from flowsieve.detector.behaviour import AnyEngine
+from flowsieve.detector.manifest import MANIFEST_FILE, HostManifest, Manifest, read_any_manifest
 from flowsieve.errors import FlowsieveError, some
 from flowsieve.registry import versions
 from flowsieve.registry.card import model_card
@@ -40,7 +40,7 @@ class Admission:
     alias: str | None
     reason: str
 
-    def announce(self) -> None:
+    def announce(self, with_name: bool = False) -> None:
         alias = self.alias or "no alias"
         is_held_back = self.alias != versions.CHAMPION
         console.say(
@@ -48,9 +48,8 @@ class Admission:
             always=is_held_back,
         )
         if is_held_back:
-            console.say(
-                f"It is not deployed. To deploy it anyway: flowsieve promote {self.version}"
-            )
+            command = f"flowsieve promote {self.version}" + f" --name {self.name}" * with_name
+            console.say(f"It is not deployed. To deploy it anyway: {command}")
 
 
 def training_fingerprints(version: ModelVersion) -> NDArray[np.uint64]:
@@ -74,7 +73,7 @@ def admit(
 
     A new version and its files belong to the `training_run`, or else to `run`.
     """
-    manifest = read_manifest(detector)
+    manifest = read_any_manifest(detector)
     name = versions.registry_name(base_name, manifest.table)
     digest = hashlib.sha256((detector / MANIFEST_FILE).read_bytes()).hexdigest()[:16]
     params = {"false_alarm_budget": manifest.false_alarm_budget}
@@ -101,7 +100,8 @@ def admit(
             reason = f"{experiment} never changes what is deployed"
             connect().set_model_version_tag(name, version.version, versions.UNJUDGED, reason)
         else:
-            at_stake = outcome.calibration(manifest.false_alarm_budget).at_stake
+            budget, is_of_hosts = manifest.false_alarm_budget, manifest.table.is_of_hosts
+            at_stake = () if is_of_hosts else outcome.calibration(budget).at_stake
             wins, reason = _against(current, candidate, at_stake, trained_on, exam)
             alias = versions.CHAMPION if wins else versions.CHALLENGER
             versions.give_alias(version, alias, reason, current if wins else None)
@@ -111,7 +111,7 @@ def admit(
 
 def _against(
     current: ModelVersion | None,
-    candidate: Engine,
+    candidate: AnyEngine,
     at_stake: tuple[str, ...],
     trained_on: NDArray[np.uint64],
     exam: Exam,
@@ -151,7 +151,7 @@ def _upload(run_id: str, detector: Path, outcome: Outcome, trained_on: NDArray[n
 
 
 def _create_version(
-    run: Run, name: str, manifest: Manifest, digest: str, card: str
+    run: Run, name: str, manifest: Manifest | HostManifest, digest: str, card: str
 ) -> ModelVersion:
     client, origin = connect(), manifest.trained_on
     with suppress(MlflowException):  # It exists already.

@@ -2,7 +2,7 @@
 
 import re
 
-from flowsieve.detector.manifest import Manifest
+from flowsieve.detector.manifest import HostManifest, Manifest
 from flowsieve.evaluation.intervals import share
 from flowsieve.output.wording import STYLES, number, with_range
 from flowsieve.training.outcome import Outcome
@@ -18,7 +18,26 @@ def _plain(text: str, limit: int) -> str:
     return re.sub(r"[^\w .,%()-]|_", lambda sign: f"&#{ord(sign[0])};", cut)
 
 
-def model_card(manifest: Manifest, outcome: Outcome) -> str:
+def _card_of_hosts(manifest: HostManifest) -> str:
+    origin = manifest.trained_on
+    lines = [
+        f"**{_plain(origin.model, 80)}**, a detector of hosts for `flowsieve detect`, trained on "
+        f"{origin.training_rows:,} windows ({_plain(origin.data, 300)}), seed {origin.seed}.",
+        "",
+        "**Its attacks were simulated, so its validation figures say nothing about real ones.** "
+        "Measure it on recordings with `mlflow run . -e incidents`. It sees no payload, and finds "
+        "neither exploits nor beacons.",
+        "",
+        f"It tells {', '.join(manifest.classes[1:])}. Its thresholds by sensitivity:",
+        "",
+        *(f"- {level}: {threshold:.3g}" for level, threshold in manifest.thresholds.items()),
+    ]
+    return "\n".join(lines)
+
+
+def model_card(manifest: Manifest | HostManifest, outcome: Outcome) -> str:
+    if isinstance(manifest, HostManifest):
+        return _card_of_hosts(manifest)
     origin, evidence = manifest.trained_on, outcome.evidence
     matrix = evidence.confusion(outcome.calibration(manifest.false_alarm_budget).verdicts(evidence))
     figures = ", ".join(

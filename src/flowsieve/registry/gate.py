@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.datasets.split import About, Rows
-from flowsieve.detector.engine import Engine
+from flowsieve.detector.behaviour import AnyEngine
 from flowsieve.errors import some
 from flowsieve.evaluation.metrics import Loss, figures, lost_classes
 from flowsieve.evaluation.predictions import Scores
@@ -33,7 +33,7 @@ class Exam:
     attacks: Sequence[Rows]
 
 
-def _judged(engine: Engine, rows: Rows, about: About) -> tuple[Scores, NDArray[np.int64]]:
+def _judged(engine: AnyEngine, rows: Rows, about: About) -> tuple[Scores, NDArray[np.int64]]:
     """A detector's scores and verdicts on labelled rows whose classes may differ from its own."""
     keys = [label_key(label) for label in about.classes]
     own = [keys[0], *map(label_key, engine.manifest.classes[1:])]
@@ -51,11 +51,13 @@ def _judged(engine: Engine, rows: Rows, about: About) -> tuple[Scores, NDArray[n
     return scores, decide(scores.probabilities, engine.manifest.threshold)
 
 
-def standing(engine: Engine, rows: Rows, about: About) -> dict[str, float]:
+def standing(engine: AnyEngine, rows: Rows, about: About) -> dict[str, float]:
     return figures(*_judged(engine, rows, about))
 
 
-def _blind_spots(candidate: Engine, champion: Engine, sets: Sequence[Rows], about: About) -> str:
+def _blind_spots(
+    candidate: AnyEngine, champion: AnyEngine, sets: Sequence[Rows], about: About
+) -> str:
     """Why the candidate may be blind where the champion is not, or nothing."""
     at_hand = {label_key(about.classes[label]) for rows in sets for label in np.unique(rows.y)}
     if untried := [
@@ -70,7 +72,7 @@ def _blind_spots(candidate: Engine, champion: Engine, sets: Sequence[Rows], abou
 
 
 def judge(
-    candidate: Engine, champion: Engine, exam: Exam, trained_on: NDArray[np.uint64]
+    candidate: AnyEngine, champion: AnyEngine, exam: Exam, trained_on: NDArray[np.uint64]
 ) -> tuple[bool, str]:
     """Whether the candidate wins, and why. `trained_on` holds both models' training flows."""
     simulated = (candidate.manifest.trained_on.simulated, champion.manifest.trained_on.simulated)
@@ -93,7 +95,8 @@ def judge(
         f"macro-F1 {new['macro_f1']:.4f} against {old['macro_f1']:.4f} and false alarms "
         f"{new['false_alarm_rate']:.3%} against {old['false_alarm_rate']:.3%}, on {len(fair):,} "
         "validation rows that neither model trained on; no class is lost among "
-        f"{sum(np.count_nonzero(rows.y) for rows in sets):,} attack flows"
+        f"{sum(np.count_nonzero(rows.y) for rows in sets):,} attack "
+        f"{exam.about.source.table.rows_are}"
     )
     is_no_worse = (
         new["macro_f1"] >= old["macro_f1"] - 1e-9

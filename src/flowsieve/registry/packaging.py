@@ -10,7 +10,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from flowsieve.detector.engine import Options, result_columns
-from flowsieve.detector.manifest import read_manifest
+from flowsieve.detector.manifest import read_any_manifest
 from flowsieve.paths import PACKAGE, source_files
 
 # All that serving imports.
@@ -25,6 +25,7 @@ _SHIPPED = (
     "detector",
 )
 _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "pyarrow", "pydantic")
+_SHIPPED_FOR_HOSTS, _REQUIRED_FOR_HOSTS = ("connections", "hosts", "triage"), ("communityid",)
 
 
 def _signature() -> ModelSignature:
@@ -40,19 +41,21 @@ def _signature() -> ModelSignature:
 
 
 def package(detector: Path, target: Path) -> None:
-    manifest = read_manifest(detector)
+    manifest = read_any_manifest(detector)
+    is_of_hosts = manifest.table.is_of_hosts
+    requirements = _REQUIREMENTS + _REQUIRED_FOR_HOSTS * is_of_hosts
     with TemporaryDirectory() as temporary:
         code = Path(temporary, "flowsieve")
-        for path in source_files(_SHIPPED):
+        for path in source_files(_SHIPPED + _SHIPPED_FOR_HOSTS * is_of_hosts):
             copy = code / path.relative_to(PACKAGE)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
         mlflow.pyfunc.save_model(
             target,
-            loader_module="flowsieve.detector.serving",
+            loader_module=f"flowsieve.{'triage.endpoint' if is_of_hosts else 'detector.serving'}",
             code_paths=[str(code)],
-            pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
-            signature=_signature(),
+            pip_requirements=[f"{name}=={version(name)}" for name in requirements],
+            signature=None if is_of_hosts else _signature(),
             metadata={
                 "format_version": manifest.format_version,
                 "features": list(manifest.table.features),

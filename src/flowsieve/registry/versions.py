@@ -5,7 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
-from flowsieve.detector.engine import Engine
+from flowsieve.detector.behaviour import AnyEngine, open_detector
 from flowsieve.detector.manifest import MANIFEST_FILE
 from flowsieve.errors import FlowsieveError
 from flowsieve.files import replacing
@@ -38,7 +38,9 @@ def registry_name(base: str, schema: Schema) -> str:
     """Models that read other features never share a name, so an alias keeps its input."""
     if schema.is_cicflowmeter:
         return base
-    if any((known.kind, known.features) == (schema.kind, schema.features) for known in KNOWN):
+    if schema.is_of_hosts or any(
+        (known.kind, known.features) == (schema.kind, schema.features) for known in KNOWN
+    ):
         return f"{base}-{schema.kind}"
     features = sorted(name.lower() for name in schema.features)
     return f"{base}-{schema.kind}-{hashlib.sha256(repr(features).encode()).hexdigest()[:6]}"
@@ -62,9 +64,9 @@ def champion(name: str) -> ModelVersion | None:
     return next((version for version in all_versions(name) if CHAMPION in version.aliases), None)
 
 
-def load_checked(version: ModelVersion) -> Engine:
+def load_checked(version: ModelVersion) -> AnyEngine:
     """Load a version from the registry and score a flow with it."""
-    engine = Engine(fetch(f"models:/{version.name}/{version.version}"))
+    engine = open_detector(fetch(f"models:/{version.name}/{version.version}"))
     engine.check()
     return engine
 
@@ -145,7 +147,7 @@ def rollback(name: str) -> str:
     return f"{name} version {earlier.version} is the champion again. Restart any server to use it."
 
 
-def export(engine: Engine, target: Path) -> None:
+def export(engine: AnyEngine, target: Path) -> None:
     is_occupied = target.exists() and (not target.is_dir() or any(target.iterdir()))
     if is_occupied:
         # Only an earlier export is replaced, and only if nothing else has been put in it.

@@ -34,7 +34,7 @@ def confusion_chart(scores: Scores, classes: Sequence[str]) -> Figure:
     axes.set(
         title="Confusion matrix, % of each true class",
         xlabel="verdict",
-        ylabel="true class (flows)",
+        ylabel="true class (rows)",
     )
     return figure
 

@@ -158,7 +158,8 @@ def _measure(scores: Scores, classes: list[str]) -> tuple[dict[str, float], pd.D
 
 
 def _log_files(run: Run, scores: Scores, part: str, table: pd.DataFrame, about: About) -> None:
-    caption = f"{len(scores.y):,} {part} flows of {about.source.name}, seed {about.seed}"
+    rows = f"{len(scores.y):,} {part} {about.source.table.rows_are}"
+    caption = f"{rows} of {about.source.name}, seed {about.seed}"
     names = [spreadsheet_text(label) for label in about.classes]
     matrix = pd.DataFrame(scores.confusion().astype(int), pd.Index(names, name="true class"), names)
     with TemporaryDirectory() as temporary:

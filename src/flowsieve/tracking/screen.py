@@ -41,6 +41,5 @@ def announce(name: str, outcome: Outcome) -> None:
         for metric, (title, factor, decimals) in list(STYLES.items())[:3]
     )
     kind = "simulated " if record.about.source.simulated else ""
-    console.say(
-        f"{name}: {shown} ({record.sizes[part]:,} {kind}{part} flows; {console.duration(record.seconds)})"
-    )
+    rows = f"{record.sizes[part]:,} {kind}{part} {record.about.source.table.rows_are}"
+    console.say(f"{name}: {shown} ({rows}; {console.duration(record.seconds)})")

@@ -1,4 +1,4 @@
-"""Write groups of alarms as Suricata EVE alerts."""
+"""Write groups of alarms, and incidents, as Suricata EVE alerts."""
 
 import ipaddress
 import json
@@ -15,7 +15,9 @@ from flowsieve.detector.engine import Warn
 from flowsieve.detector.manifest import Manifest
 from flowsieve.output.destination import Output
 from flowsieve.triage.alarm_times import AlarmTimes
+from flowsieve.triage.evidence import plain_fields, protocol_and_port
 from flowsieve.triage.grouping import Group, OpenGroups
+from flowsieve.triage.incidents import SEVERITIES, Incident
 
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "IPv6-ICMP", 132: "SCTP"}
 _WITH_PORTS = (6, 17, 132)
@@ -84,19 +86,11 @@ class EveWriter:
             "dest_port": flow.get("dst_port") if has_ports else None,
             "proto": _PROTOCOLS.get(protocol, str(protocol)) if protocol else None,
             "community_id": community_id(flow),
-            "alert": {
-                "action": "allowed",
-                "gid": 1,
-                "signature_id": _FIRST_LOCAL_SIGNATURE
-                + zlib.crc32(flow["verdict"].encode()) % 1_000_000,
-                "rev": 1,
-                "signature": f"FLOWSIEVE {flow['verdict']}{suffix}",
-                "category": "Potentially Bad Traffic",
-                "severity": 2,
-            },
+            "alert": _alert(flow["verdict"], suffix),
             "flowsieve": {
                 "class": flow["verdict"],
                 "count": group.count,
+                "dest_ips": group.n_targets,
                 "dest_ports": len(group.ports),
                 "last_seen": _eve_time(group.last_time),
                 "attack_probability": group.attack_probability,
@@ -104,6 +98,36 @@ class EveWriter:
             },
         }
         return {name: value for name, value in event.items() if value is not None}
+
+
+def _alert(name: str, suffix: str = "", severity: int = 2) -> dict[str, Any]:
+    return {
+        "action": "allowed",
+        "gid": 1,
+        "signature_id": _FIRST_LOCAL_SIGNATURE + zlib.crc32(name.encode()) % 1_000_000,
+        "rev": 1,
+        "signature": f"FLOWSIEVE {name}{suffix}",
+        "category": "Potentially Bad Traffic",
+        "severity": severity,
+    }
+
+
+def incident_event(incident: Incident) -> dict[str, Any]:
+    """A SIEM takes only single addresses, so a network is under `flowsieve` alone."""
+    own, whole = plain_fields(incident), incident.whole
+    protocol, port = protocol_and_port(whole.services)
+    alert = _alert(own["kind"], severity=SEVERITIES.index(incident.severity) + 1)
+    event = {
+        "timestamp": _eve_time(whole.first),
+        "event_type": "alert",
+        "src_ip": own["source"] if whole.sources.is_one else None,
+        "dest_ip": own["target"] if whole.targets.is_one else None,
+        "dest_port": port,
+        "proto": _PROTOCOLS.get(protocol, str(protocol)) if protocol else None,
+        "alert": alert | {"metadata": {"mitre_technique_id": [own["technique"]]}},
+        "flowsieve": own,
+    }
+    return {name: value for name, value in event.items() if value is not None}
 
 
 def _eve_time(microseconds: int) -> str:

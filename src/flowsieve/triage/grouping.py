@@ -1,6 +1,6 @@
 """Group alarms by source, target, class and time window, and tell when a group is complete."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from time import monotonic
@@ -12,6 +12,8 @@ _MAX_OPEN_PORTS = 2_000_000
 # A stream's clock is the latest time among this many flows, so one wrong time does not stop it.
 _RECENT_FLOWS = 1_000
 _MICROSECONDS = 1_000_000
+# From so many targets of one source and class in a window on, they share an alert.
+_SWEPT_TARGETS = 5
 
 # A row of results, with its `time` in microseconds.
 Alarm = dict[str, Any]
@@ -27,6 +29,10 @@ class Group:
     count: int = 0
     attack_probability: float = 0
     ports: set[int] = field(default_factory=set)
+    n_targets: int = 1
+
+
+_Key = tuple[int, str | None, str | None, str]
 
 
 class OpenGroups:
@@ -39,7 +45,7 @@ class OpenGroups:
     def __init__(self, window_seconds: int, lateness_seconds: int | None):
         self._window = window_seconds * _MICROSECONDS
         self._patience = None if lateness_seconds is None else window_seconds + lateness_seconds
-        self._groups: dict[tuple[int, str | None, str | None, str], Group] = {}
+        self._groups: dict[_Key, Group] = {}
         self._recent: deque[int] = deque(maxlen=_RECENT_FLOWS)
         self._clock: int | None = None
 
@@ -71,16 +77,45 @@ class OpenGroups:
         due = [
             key for key, group in self._groups.items() if self._age(group, now) >= self._patience
         ]
-        return _by_time([self._groups.pop(key) for key in due])
+        return self._take(due)
 
     def take_all(self) -> list[Group]:
-        groups, self._groups = self._groups, {}
-        return _by_time(groups.values())
+        return self._take(list(self._groups))
+
+    def _take(self, due: list[_Key]) -> list[Group]:
+        """A sweep is due as a whole with its first target."""
+        siblings = defaultdict(list)
+        for key in self._groups if due else ():
+            siblings[_without_target(key)].append(key)
+        taken = []
+        for key in due:
+            if key in self._groups:
+                keys = siblings[_without_target(key)]
+                is_sweep = key[1] is not None and len(keys) >= _SWEPT_TARGETS
+                taken.append(
+                    _as_one([self._groups.pop(one) for one in (keys if is_sweep else [key])])
+                )
+        return _by_time(taken)
 
     def _age(self, group: Group, now: float) -> float:
         # A clock can also go back, as the 2017 exporter's does from 12:59 to 1:00.
         in_stream = abs(self._clock - group.opened_in_stream) if self._clock else 0
         return max(in_stream / _MICROSECONDS, now - group.opened_here)
+
+
+def _without_target(key: _Key) -> tuple[int, str | None, str]:
+    return key[0], key[1], key[3]
+
+
+def _as_one(groups: list[Group]) -> Group:
+    whole, *others = _by_time(groups)
+    for group in others:
+        whole.last_time = max(whole.last_time, group.last_time)
+        whole.count += group.count
+        whole.attack_probability = max(whole.attack_probability, group.attack_probability)
+        whole.ports |= group.ports
+    whole.n_targets = len(groups)
+    return whole
 
 
 def _by_time(groups: Iterable[Group]) -> list[Group]:

@@ -1,0 +1,29 @@
+"""`flowsieve detect` on made-up Zeek logs, against only reading them with pandas."""
+
+import sys
+
+from made_up_traffic import write_zeek_log
+from timing import command_cost
+
+from flowsieve import console
+from flowsieve.cli import INCIDENT_EXIT_STATUS
+
+READ = """
+import sys, pandas
+for _ in pandas.read_csv(sys.argv[1], sep="\\t", skiprows=1, header=None, chunksize=500_000): pass
+"""
+
+
+def run(bench):
+    rows, most = [], min(10_000_000, 4 * bench.n_flows)
+    for name, count, flooded in (
+        ("2,000 clients", most // 5, 0),
+        ("the same, then half a spoofed flood", most, most // 2),
+    ):
+        log = write_zeek_log(bench.scratch / "conn.log", count, flooded)
+        ours = command_cost("flowsieve", "detect", log, statuses=(0, INCIDENT_EXIT_STATUS))
+        peer = command_cost(sys.executable, "-c", READ, log)
+        rate, ratio = f"{count / ours.seconds:,.0f}", f"{ours.seconds / peer.seconds:.2f}"
+        rows.append([name, f"{count:,}", str(ours), rate, ratio])
+    header = ["input", "connections", "detect", "a second", "÷ pandas reading it"]
+    console.show_table(header, rows, stdout=True)

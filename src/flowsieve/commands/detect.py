@@ -1,0 +1,127 @@
+"""`flowsieve detect`: find the incidents, and write them for a person or for a program."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from flowsieve import console
+from flowsieve.connections.pairing import SECOND
+from flowsieve.connections.sources import Traffic
+from flowsieve.errors import FlowsieveError
+from flowsieve.hosts import traits
+from flowsieve.output.curves import growth, timeline
+from flowsieve.output.destination import Output, refuse_to_overwrite
+from flowsieve.output.page import Picture, Section, Table, page_text
+from flowsieve.triage.eve import incident_event
+from flowsieve.triage.evidence import counted, fields, plain_fields
+from flowsieve.triage.hunt import Hunt, Result, examine
+from flowsieve.triage.incidents import Incident
+
+_FORMATS_BY_SUFFIX = {
+    **dict.fromkeys(("", ".txt"), "table"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    ".eve": "eve",
+}
+_HEADER = (
+    *("severity", "kind", "source", "target", "service"),
+    *("first (UTC)", "last", "count", "confidence"),
+)
+_MOST_SHOWN = 50
+_COLOURS = {"high": "#c0392b", "medium": "#e08a1e", "low": "#8a9099"}
+_CURVES = {
+    traits.PAIR: "Ports reached",
+    traits.FAN: "Hosts",
+    traits.SERVICE: "Connections (approximate between the ends)",
+    traits.TARGET: "Conversations with the target",
+}
+_BLIND_SPOTS = "It looks for scans, password guessing and floods, not for exploits or beacons."
+
+
+def _cells(found: dict[str, Any]) -> list[str]:
+    first, last = (f"{found[name]:%Y-%m-%d %H:%M:%S}" for name in ("first", "last"))
+    return [
+        *(found[name] or "many" for name in ("severity", "kind", "source", "target", "service")),
+        *(first, last.removeprefix(first[:11])),
+        *(f"{found['count']:,}", f"{found['confidence']:.2f}"),
+    ]
+
+
+def _table(incidents: Sequence[Incident]) -> Iterator[str]:
+    """Each sentence has a line of its own, where a column would make the table too wide."""
+    found = [fields(incident) for incident in incidents[:_MOST_SHOWN]]
+    rows = [_HEADER, *map(_cells, found)] if found else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, own in zip(rows, [None, *found], strict=False):
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+        if own:
+            yield f"{'':{widths[0]}}  {own['evidence']}"
+    if len(incidents) > len(found):
+        yield f"And {len(incidents) - len(found):,} more, which --format json lists."
+
+
+def _summary(result: Result) -> str:
+    if result.incidents:
+        return f"{counted(len(result.incidents), 'incident')} in {result.examined}."
+    return f"No incident in {result.examined}. {_BLIND_SPOTS}"
+
+
+def _page(result: Result, files: str) -> str:
+    shown, sections = result.incidents[:_MOST_SHOWN], []
+    if result.caveats or result.notes:
+        sections.append(Section("What could not be judged", [*result.caveats, *result.notes]))
+    if shown:
+        spans = [(one.whole.first / SECOND, one.whole.end / SECOND, one.severity) for one in shown]
+        rows = [[str(at), *_cells(fields(one))] for at, one in enumerate(result.incidents, 1)]
+        picture = Picture("Timeline, UTC", timeline(spans, _COLOURS), "svg+xml")
+        sections.append(Section("Incidents", [picture, Table(["", *_HEADER], rows, left=8)]))
+    for at, incident in enumerate(shown, 1):
+        found, lead = fields(incident), incident.whole.lead
+        curve = growth(lead.curve[0] / SECOND, lead.curve[1])
+        parts: list[str | Picture] = [
+            f"{found['evidence'][0].upper()}{found['evidence'][1:]}.",
+            Picture(f"{_CURVES[lead.view]}, over time in UTC", curve, "svg+xml"),
+            f"In Wireshark: {found['filter']}",
+            f"Incident {found['id']}, MITRE ATT&CK {found['technique']}.",
+        ]
+        ends = f"from {found['source'] or 'many'} to {found['target'] or 'many'}"
+        sections.append(Section(f"{at}. {found['kind'].capitalize()} {ends}", parts))
+    return page_text("flowsieve incidents", f"{files}: {_summary(result)}", sections)
+
+
+def _format_of(out: Path | None) -> str:
+    suffix = Output(out, "table").suffix
+    if suffix not in _FORMATS_BY_SUFFIX:
+        raise FlowsieveError(
+            f"{out}: cannot write incidents as {suffix}. Expected a name that ends in .html, .json, "
+            ".eve or .txt, or a --format."
+        )
+    is_eve = out is not None and out.name.lower().startswith("eve.json")
+    return "eve" if is_eve else _FORMATS_BY_SUFFIX[suffix]
+
+
+def report_incidents(traffic: Traffic, hunt: Hunt, out: Path | None, format: str | None) -> bool:
+    """Whether there are any."""
+    output = Output(out, format or _format_of(out))
+    refuse_to_overwrite(out, [*traffic.files, *([hunt.allow.path] if hunt.allow else [])])
+    with console.progress("Reading", None) as update:
+        result = examine(traffic, hunt, lambda count: update(0, f"{count:,} connections"))
+    if output.kind == "html":
+        lines = [_page(result, traffic.name)]
+    elif output.kind == "table":
+        lines = list(_table(result.incidents))
+    else:
+        as_object = incident_event if output.kind == "eve" else plain_fields
+        lines = [json.dumps(as_object(incident)) for incident in result.incidents]
+    with output.opened(live=False) as stream:
+        stream.write("".join(f"{line}\n" for line in lines).encode())
+        stream.flush()
+    for line in () if output.is_standard_output else _table(result.incidents):
+        console.say(line)
+    console.say(_summary(result))
+    for note in result.notes:
+        console.say(note, always=True)
+    for caveat in result.caveats:
+        console.warn(caveat)
+    return bool(result.incidents)

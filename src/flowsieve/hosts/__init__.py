@@ -1,0 +1,1 @@
+"""What each host does across its connections, for training and for detection alike."""

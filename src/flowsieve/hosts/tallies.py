@@ -1,0 +1,156 @@
+"""A tally sums up the connections from one host to one service of another, within one window.
+
+Tallies can be merged in any order, so a result does not depend on how the input was cut or sorted.
+"""
+
+import numpy as np
+
+from flowsieve.capture.addresses import is_ipv4
+from flowsieve.capture.arrays import Array, Columns, changes, hashed
+from flowsieve.capture.decode import TCP
+from flowsieve.connections.pairing import SECOND
+from flowsieve.connections.record import REFUSED, UNANSWERED, UNCLEAR, is_icmp
+from flowsieve.hosts.ports import FIRST_USER_PORT, service_of
+
+# A window is cut into at most this many slots, each a bit of `slots`.
+_MAX_SLOTS = 60
+# Of TCP over IPv4, with the options of a SYN.
+_HEADER_BYTES = 60
+_KEY = ("window", "src", "dst", "service")
+# The other columns are sums. `tag` is a simulated connection's origin.
+_MERGES: dict[str, np.ufunc] = {
+    **dict.fromkeys(("first", "low_src_port"), np.minimum),
+    **dict.fromkeys(("last", "end", "high_src_port", "tag"), np.maximum),
+    "slots": np.bitwise_or,
+}
+
+
+def _together(keys: Array) -> tuple[Array, Array]:
+    """A stable order that puts equal keys together, and where each run of them starts."""
+    # Sorting numbers that end in their own position is thrice as fast as hashing or an argsort.
+    bits = np.uint64(len(keys).bit_length())
+    packed = np.sort(hashed(keys) >> bits << bits | np.arange(len(keys), dtype=np.uint64))
+    order = (packed & (1 << int(bits)) - 1).astype(np.intp)
+    is_first = changes(keys[order])
+    if np.count_nonzero(is_first) != np.count_nonzero(changes(packed >> bits)):
+        order = np.argsort(keys, kind="stable")
+        is_first = changes(keys[order])
+    return order, is_first
+
+
+class Groups:
+    """Rows with equal keys, numbered as they first appear."""
+
+    def __init__(self, keys: Array):
+        order, is_first = _together(keys)
+        leaders, is_leader = order[is_first], np.zeros(len(keys), bool)
+        is_leader[leaders] = True
+        self.firsts, self.count = np.flatnonzero(is_leader), len(leaders)
+        self.of_row: Array = np.empty(len(keys), np.intp)
+        self.of_row[self.firsts] = np.arange(self.count)
+        self.of_row[order] = self.of_row[leaders][np.cumsum(is_first) - 1]
+
+    def sum(self, values: Array | None = None) -> Array:
+        return np.bincount(self.of_row, values, self.count)
+
+    def reduce(self, merge: np.ufunc, values: Array) -> Array:
+        found = values[self.firsts]
+        merge.at(found, self.of_row, values)
+        return np.asarray(found)
+
+    def distinct(self, *parts: Array) -> Array:
+        """How many different values each group has."""
+        firsts = Groups(hashed(self.of_row, *parts)).firsts
+        return np.bincount(self.of_row[firsts], minlength=self.count)
+
+
+def summed(tallies: Columns, groups: Groups) -> Columns:
+    """One row for each group, with the key of its first tally."""
+    columns = {}
+    for name, values in vars(tallies).items():
+        if name in _KEY:
+            columns[name] = values.take(groups.firsts, 0)
+        elif name in _MERGES:
+            columns[name] = groups.reduce(_MERGES[name], values)
+        else:
+            columns[name] = groups.sum(values).astype(np.float32)
+    return Columns(**columns)
+
+
+def merged(tallies: Columns) -> Columns:
+    groups = Groups(hashed(*(getattr(tallies, name) for name in _KEY)))
+    return tallies if groups.count == len(tallies) else summed(tallies, groups)
+
+
+def slot_length(length: int, shorter: int = 0) -> int:
+    """In microseconds, for windows of `length` seconds that are made from `shorter` ones."""
+    return max(length * SECOND // _MAX_SLOTS, shorter * SECOND)
+
+
+def placed(tallies: Columns, length: int, slot: int) -> Columns:
+    """In windows of `length` seconds. No tally may span two slots."""
+    window, offset = np.divmod(tallies.first, length * SECOND)
+    slots = np.uint64(1) << (offset // slot).astype(np.uint64)
+    return merged(tallies.with_(window=window, slots=slots))
+
+
+def is_between_hosts(rows: Columns) -> Array:
+    """Not to a multicast or broadcast address, which no attack that we know is aimed at."""
+    is_short, low = is_ipv4(rows.dst), rows.dst[:, 1] & 0xFFFFFFFF
+    is_group = np.where(
+        is_short, (low >> 28 == 14) | (low == 2**32 - 1), rows.dst[:, 0] >> 56 == 255
+    )
+    return np.asarray(~is_group)
+
+
+def _packets(counted: Array, size: Array, both_sizes: Array) -> Array:
+    """A guess where a log has only bytes."""
+    if (counted >= 0).all():
+        return counted
+    guess = np.minimum(np.ceil(size / 100), 10 + both_sizes // 1500)
+    return np.where(counted >= 0, counted, guess)
+
+
+def from_connections(rows: Columns) -> Columns:
+    """One tally for each connection, not yet in a window."""
+    sent, received = np.maximum(rows.src_bytes, 0), np.maximum(rows.dst_bytes, 0)
+    src_packets = _packets(rows.src_packets, sent, sent + received)
+    dst_packets = _packets(rows.dst_packets, received, sent + received)
+    duration, icmp = np.maximum(rows.duration, 0), is_icmp(rows.protocol)
+    has_failed = (rows.state == UNANSWERED) | (rows.state == REFUSED)
+    headers = np.where(is_ipv4(rows.src), _HEADER_BYTES, _HEADER_BYTES + 20)
+    has_data = (rows.protocol != TCP) | (
+        sent + received > headers * (src_packets + dst_packets) + 20
+    )
+    is_rounded = rows.start % SECOND == 0
+    sums = {
+        "connections": np.ones(len(rows)),
+        "unanswered": rows.state == UNANSWERED,
+        "refused": rows.state == REFUSED,
+        "unclear": rows.state == UNCLEAR,
+        "reply_only": src_packets == 0,
+        "established": ~has_failed & (np.maximum(src_packets, dst_packets) > 3),
+        "with_data": has_data,
+        "from_service": ~icmp & (rows.src_port < FIRST_USER_PORT),
+        "untimed": (rows.duration < 0) & ((src_packets + dst_packets > 1) | is_rounded),
+        "src_packets": src_packets,
+        "dst_packets": dst_packets,
+        "src_bytes": sent,
+        "dst_bytes": received,
+        "seconds": duration / SECOND,
+    }
+    sums = {name: values.astype(np.float32) for name, values in sums.items()}
+    # A few empty connections must not hide that all the others are alike.
+    for name, unit in (("seconds", 0.01), ("src_bytes", 1), ("dst_bytes", 1)):
+        logarithm = np.log1p(sums[name] / np.float32(unit)) * has_data
+        sums |= {f"log_{name}": logarithm, f"square_{name}": logarithm**2}
+    return rows.only("src", "dst", *{"tag"} & vars(rows).keys()).with_(
+        # An ICMP connection has its type where others have the source's port.
+        service=service_of(rows.protocol, np.where(icmp, rows.src_port, rows.dst_port)),
+        first=rows.start,
+        last=rows.start,
+        end=rows.start + duration,
+        low_src_port=rows.src_port.astype(np.int32),
+        high_src_port=rows.src_port.astype(np.int32),
+        **sums,
+    )

@@ -1,0 +1,310 @@
+"""Look at a closed window in four views, and describe each group that is big enough to judge.
+
+No address is a feature. Addresses only say which connections belong together.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowsieve.capture.addresses import is_ipv4
+from flowsieve.capture.arrays import Array, Columns, hashed
+from flowsieve.capture.decode import TCP, UDP
+from flowsieve.connections.pairing import SECOND
+from flowsieve.flows.schemas import Schema
+from flowsieve.hosts import ports
+from flowsieve.hosts.tallies import Groups, summed
+from flowsieve.hosts.windows import Closed, Windows
+
+# Raise it whenever a feature changes its meaning: a stored detector would misread it.
+FEATURE_VERSION = 1
+KINDS = (
+    "benign",
+    "port scan",
+    "sweep",
+    "password guessing",
+    "flood",
+    "slow denial of service",
+    "web scan",
+)
+BENIGN, PORT_SCAN, SWEEP, GUESSING, FLOOD, SLOW, WEB_SCAN = range(len(KINDS))
+MIN_PORTS = MIN_HOSTS = MIN_CONNECTIONS = 5
+_USUAL_INTERVAL = 60
+MIN_SOURCES, MIN_DATAGRAMS, MIN_PACKETS = 20, 100, 500
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    key: tuple[str, ...]
+    # The attacks that can show in it.
+    kinds: tuple[int, ...]
+
+
+PAIR = View("pair", ("src", "dst"), (PORT_SCAN, FLOOD))
+# A flood shows here when it is reflected: its victim seems to have asked all who answer.
+FAN = View("fan", ("src", "service"), (SWEEP, GUESSING, FLOOD))
+SERVICE = View("service", ("src", "dst", "service"), (GUESSING, FLOOD, SLOW, WEB_SCAN))
+TARGET = View("target", ("dst",), (PORT_SCAN, FLOOD))
+VIEWS = (PAIR, FAN, SERVICE, TARGET)
+_SHARES = (
+    *("unanswered", "refused", "unclear", "reply_only"),
+    *("established", "with_data", "from_service", "untimed"),
+)
+_SPREADS = ("seconds", "src_bytes", "dst_bytes")
+_ODD_CLASSES = [ports.CLASSES.index(name) for name in ("user_port", "ephemeral_port", "sharing")]
+_AROUND = ("source", "pair", "fan", "target")
+# The first word names a feature's token: the group itself, or one of the views around it.
+FEATURES = (
+    *(f"window {name}" for name in ("seconds", *(view.name for view in VIEWS))),
+    *(
+        f"size {name}"
+        for name in (
+            *("connections", "tallies", "failed", "repeats", "peers", "services"),
+            *("subnets", "per_subnet", "per_network", "source_ports"),
+        )
+    ),
+    *(f"outcome {name}" for name in _SHARES),
+    *(f"service {name}" for name in ("tcp", "udp", *ports.CLASSES)),
+    *(
+        f"timing {name}"
+        for name in ("span", "rate", "busy", "fill", "burst", "irregularity", "open_at_once")
+    ),
+    *(f"volume {what}_{name}" for name in _SPREADS for what in ("mean", "spread")),
+    *(
+        f"volume {name}"
+        for name in (
+            *("packets", "packet_rate", "src_packets", "dst_packets"),
+            *("src_packet_size", "dst_packet_size", "seconds"),
+        )
+    ),
+    *(
+        f"{view} {name}"
+        for view in _AROUND
+        for name in ("tallies", "more_tallies", "failed", "established", "odd_ports")
+    ),
+    *("source peers", "source services", "target peers", "target clients"),
+)
+SCHEMA = Schema("hosts", FEATURES, (), "kind", KINDS[BENIGN])
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The groups of one view that are worth judging."""
+
+    view: View
+    window: Closed
+    # Their tallies, and which group each is in.
+    members: Columns
+    groups: Groups
+    # For each group, its sums with the key of its leanest tally, and its features.
+    totals: Columns
+    x: Array
+
+
+def _is_busy(rows: Columns) -> Array:
+    least = np.where(ports.protocol_of(rows.service) == TCP, MIN_CONNECTIONS, MIN_DATAGRAMS)
+    return np.asarray((rows.connections >= least) | (rows.src_packets >= MIN_PACKETS))
+
+
+def is_enough(view: View, rows: Columns, groups: Groups) -> Array:
+    """Which groups are big enough to tell an attack by."""
+    if view is SERVICE:
+        return np.asarray(groups.sum(_is_busy(rows)) > 0)
+    if view is TARGET:
+        return groups.distinct(rows.src) >= MIN_SOURCES
+    return groups.sum() >= (MIN_PORTS if view is PAIR else MIN_HOSTS)
+
+
+def _grouped(rows: Columns, *key: str) -> Groups:
+    return Groups(hashed(rows.window, *(getattr(rows, name) for name in key)))
+
+
+class _Surroundings:
+    """What else the two hosts of a tally did in its window."""
+
+    def __init__(self, rows: Columns):
+        self.groups = {view.name: _grouped(rows, *view.key) for view in (PAIR, FAN, TARGET)}
+        self.groups["source"] = source = _grouped(rows, "src")
+        self._listeners = _grouped(rows, "dst", "service")
+        self._clients = self._listeners.sum()
+        is_odd = np.isin(np.arange(len(ports.CLASSES)), _ODD_CLASSES)[ports.class_of(rows.service)]
+        shares = {
+            "failed": (rows.unanswered + rows.refused).astype(float) / rows.connections,
+            "established": rows.established.astype(float) / rows.connections,
+            "odd_ports": is_odd.astype(float),
+        }
+        self._sums = {
+            view: {"tallies": groups.sum()}
+            | {name: groups.sum(one) for name, one in shares.items()}
+            for view, groups in self.groups.items()
+        }
+        pairs, fans, target = self.groups["pair"].firsts, self.groups["fan"].firsts, "target"
+        self._distinct = {
+            ("source", "peers"): np.bincount(source.of_row[pairs]),
+            ("source", "services"): np.bincount(source.of_row[fans]),
+            (target, "peers"): np.bincount(self.groups[target].of_row[pairs]),
+        }
+
+    def is_enough(self, view: View, rows: Columns) -> Array:
+        """For each tally."""
+        if view is SERVICE:
+            return _is_busy(rows)
+        groups = self.groups[view.name]
+        if view is TARGET:
+            return np.asarray(self._distinct["target", "peers"][groups.of_row] >= MIN_SOURCES)
+        return np.asarray(is_enough(view, rows, groups)[groups.of_row])
+
+    def features(self, at: Array, own_tallies: Array) -> dict[str, Array]:
+        found = {"target clients": np.log(self._clients[self._listeners.of_row[at]])}
+        for (view, name), counts in self._distinct.items():
+            found[f"{view} {name}"] = np.log(counts[self.groups[view].of_row[at]])
+        for view, groups in self.groups.items():
+            sums = {name: one[groups.of_row[at]] for name, one in self._sums[view].items()}
+            size = sums.pop("tallies")
+            found |= {f"{view} {name}": total / size for name, total in sums.items()}
+            found[f"{view} tallies"] = np.log(size)
+            found[f"{view} more_tallies"] = np.log(size / own_tallies)
+        return found
+
+
+def candidates(connections: Iterable[Columns], windows: Windows) -> Iterator[Candidates]:
+    """The one way from connections to features, in training and in detection."""
+    for rows in connections:
+        for closed in windows.add(rows):
+            yield from _described(closed)
+    for closed in windows.finish():
+        yield from _described(closed)
+
+
+def _described(window: Closed) -> Iterator[Candidates]:
+    rows, around = window.tallies, _Surroundings(window.tallies)
+    for view in VIEWS:
+        at = np.flatnonzero(around.is_enough(view, rows))
+        keys = at if view is SERVICE else around.groups[view.name].of_row[at]
+        if not window.is_shortest:
+            groups = Groups(keys)
+            is_new = np.bitwise_count(groups.reduce(np.bitwise_or, rows.slots[at])) > 1
+            at, keys = at[is_new[groups.of_row]], keys[is_new[groups.of_row]]
+        if not len(at):
+            continue
+        members, groups = rows[at], Groups(keys)
+        leanest = _leanest(members, groups)
+        totals = summed(members, groups).with_(
+            **vars(members.only("src", "dst", "service")[leanest]),
+            **_breadth(view, members, groups),
+        )
+        features = {f"window {one.name}": np.full(groups.count, one is view) for one in VIEWS}
+        features["window seconds"] = np.full(groups.count, np.log(window.seconds))
+        features |= _sizes(totals, members, groups) | _services(members, groups)
+        features |= _timing(totals, window.slot) | _volume(totals)
+        features |= around.features(at[leanest], totals.tallies)
+        x = np.stack([features[name] for name in FEATURES], axis=1, dtype=np.float32)
+        yield Candidates(view, window, members, groups, totals, x)
+
+
+def _leanest(members: Columns, groups: Groups) -> Array:
+    """Each group's tally that looks most like a probe. Ties fall by its key, not by its place."""
+    size = np.round((members.src_bytes + members.dst_bytes) / members.connections)
+    rank = np.minimum(size, 2**20).astype(np.uint64) << 43
+    rank |= hashed(members.src, members.dst, members.service) >> 21
+    found = np.empty(groups.count, np.intp)
+    is_least = rank == groups.reduce(np.minimum, rank)[groups.of_row]
+    found[groups.of_row[is_least]] = np.flatnonzero(is_least)
+    return found
+
+
+def _breadth(view: View, members: Columns, groups: Groups) -> dict[str, Array]:
+    size, one = groups.sum(), np.ones(groups.count, np.int64)
+    found = {"tallies": size, "peers": one, "services": one, "subnets": one, "networks": one}
+    if view is PAIR:
+        found["services"] = size
+    elif view is not SERVICE:
+        peers = members.dst if view is FAN else members.src
+        is_short = is_ipv4(peers)
+        # A /24 and a /16, or in IPv6 a /64 and a /48.
+        subnet = np.where(is_short, peers[:, 1] >> 8, peers[:, 0])
+        found["subnets"] = groups.distinct(subnet)
+        found["networks"] = groups.distinct(np.where(is_short, subnet >> 8, subnet >> 16))
+        found["peers"] = size if view is FAN else groups.distinct(peers)
+        found["services"] = one if view is FAN else groups.distinct(members.service)
+    return found
+
+
+def _sizes(totals: Columns, members: Columns, groups: Groups) -> dict[str, Array]:
+    has_failed = members.unanswered + members.refused == members.connections
+    counts = {
+        **vars(totals.only("connections", "tallies", "peers", "services", "subnets")),
+        "failed": 1 + groups.sum(has_failed),
+        "repeats": totals.connections / totals.tallies,
+        "per_subnet": totals.peers / totals.subnets,
+        "per_network": totals.peers / totals.networks,
+        # Beyond a few, their range only shows the operating system.
+        "source_ports": 1 + np.minimum(totals.high_src_port - totals.low_src_port, 4),
+    }
+    shares = {f"outcome {name}": getattr(totals, name) / totals.connections for name in _SHARES}
+    return {f"size {name}": np.log(count) for name, count in counts.items()} | shares
+
+
+def _services(members: Columns, groups: Groups) -> dict[str, Array]:
+    """Shares of the tallies, so that one busy service does not hide a scan of the others."""
+    size, n_classes = groups.sum(), len(ports.CLASSES)
+    cells = groups.of_row * n_classes + ports.class_of(members.service)
+    by_class = np.bincount(cells, minlength=groups.count * n_classes).reshape(-1, n_classes)
+    protocol = ports.protocol_of(members.service)
+    counts = dict(zip(ports.CLASSES, by_class.T, strict=True))
+    counts |= {"tcp": groups.sum(protocol == TCP), "udp": groups.sum(protocol == UDP)}
+    return {f"service {name}": count / size for name, count in counts.items()}
+
+
+def busy_slots(slots: Array) -> tuple[Array, Array]:
+    """The row and the number of each bit that is set."""
+    bits = np.unpackbits(slots.astype("<u8").view(np.uint8), bitorder="little")
+    return np.divmod(np.flatnonzero(bits), 64)
+
+
+def _since_first(totals: Columns, time: Array) -> Array:
+    """In seconds. A log that stamps records with their interval must not make them a burst."""
+    least = np.where(totals.untimed == totals.connections, _USUAL_INTERVAL, 0.01)
+    return np.asarray((time - totals.first) / SECOND + least)
+
+
+def _timing(totals: Columns, slot: int) -> dict[str, Array]:
+    row, number = busy_slots(totals.slots)
+    gaps = np.diff(number, prepend=0) * (np.diff(row, prepend=-1) == 0)
+    busy, reach, squares = (np.bincount(row, weights) for weights in (None, gaps, gaps**2))
+    span = _since_first(totals, totals.last)
+    slot_seconds = np.maximum(slot / SECOND, _since_first(totals, totals.first))
+    return {
+        "timing span": np.log(span),
+        "timing rate": np.log(totals.connections / span),
+        "timing busy": np.log(busy),
+        "timing fill": busy / (reach + 1),
+        # The rate while it was active, whatever the pauses between.
+        "timing burst": np.log(totals.connections / np.minimum(span, busy * slot_seconds)),
+        # The gaps' standard deviation over their mean.
+        "timing irregularity": np.sqrt(
+            np.maximum(squares * (busy - 1) / np.maximum(reach, 1) ** 2 - 1, 0)
+        ),
+        "timing open_at_once": np.log(0.01 + totals.seconds / _since_first(totals, totals.end)),
+    }
+
+
+def _volume(totals: Columns) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    count = totals.connections.astype(float)
+    with_data = np.maximum(totals.with_data.astype(float), 1)
+    for name in _SPREADS:
+        mean, square = (getattr(totals, f"{what}_{name}") / with_data for what in ("log", "square"))
+        # The floor lies above the rounding of the sums.
+        spread = np.log(np.maximum(square - mean**2, 1e-3)) / 2
+        found |= {f"mean_{name}": mean, f"spread_{name}": spread}
+    for side in ("src", "dst"):
+        packets, size = (getattr(totals, f"{side}_{what}") for what in ("packets", "bytes"))
+        found[f"{side}_packets"] = np.log1p(packets / count)
+        found[f"{side}_packet_size"] = np.log(np.maximum(size / np.maximum(packets, 1), 20))
+    found["seconds"] = np.log(0.01 + totals.seconds / count)
+    found["packets"] = np.log1p(totals.src_packets)
+    found["packet_rate"] = np.log(0.001 + totals.src_packets / _since_first(totals, totals.end))
+    return {f"volume {name}": values for name, values in found.items()}

@@ -1,0 +1,100 @@
+"""Collect connections in windows of a minute, an hour and a day, in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flowsieve.capture.arrays import Array, Columns, hashed, joined
+from flowsieve.hosts import tallies
+from flowsieve.hosts.tallies import Groups
+
+LENGTHS = (60, 3600, 86_400)
+# For each length. A tally takes about 160 bytes.
+MAX_TALLIES = 400_000
+# An address with this share of them is flooded, or scans.
+_CROWDED_SHARE = 1 / 40
+
+
+@dataclass(frozen=True)
+class Closed:
+    """The tallies of some windows of one length."""
+
+    tallies: Columns
+    seconds: int
+    # In microseconds. If it is a shorter window's length, each slot was judged on its own before.
+    slot: int
+    is_shortest: bool
+
+
+@dataclass
+class _Level:
+    seconds: int
+    slot: int
+    parts: list[Columns] = field(default_factory=list)
+
+    def take(self) -> Columns:
+        rows, self.parts = joined(self.parts), []
+        return tallies.merged(rows)
+
+
+class Windows:
+    """Windows stay open until there is no more room, so the input may come in any order."""
+
+    def __init__(self, lengths: Sequence[int] = LENGTHS):
+        self._levels = [
+            _Level(length, tallies.slot_length(length, shorter))
+            for length, shorter in zip(lengths, (0, *lengths), strict=False)
+        ]
+        # The lengths of the windows that had to end before their time.
+        self.ended_early: set[int] = set()
+
+    def add(self, connections: Columns) -> Iterator[Closed]:
+        if len(connections):
+            yield from self._add(0, tallies.from_connections(connections))
+
+    def finish(self) -> Iterator[Closed]:
+        for at, level in enumerate(self._levels):
+            if level.parts:
+                yield from self._close(at, level.take())
+
+    def _add(self, at: int, rows: Columns) -> Iterator[Closed]:
+        level = self._levels[at]
+        level.parts.append(tallies.placed(rows, level.seconds, level.slot))
+        del rows
+        if sum(map(len, level.parts)) <= MAX_TALLIES:
+            return
+        present = np.quantile(level.parts[-1].window, 0.75, method="nearest")
+        rows = level.take()
+        distance = abs(rows.window - present)
+        is_far = distance >= max(_least_of_the_farthest(distance, MAX_TALLIES // 4), 1)
+        is_crowded = np.zeros(len(rows), bool)
+        if np.count_nonzero(~is_far) > MAX_TALLIES * 3 // 4:
+            is_crowded = _is_crowded(rows) & ~is_far
+            if np.count_nonzero(~is_far & ~is_crowded) > MAX_TALLIES * 3 // 4:
+                is_far, is_crowded = is_far | True, is_crowded & False
+                self.ended_early.add(level.seconds)
+        level.parts.append(rows[~is_far & ~is_crowded])
+        far, crowded = rows[is_far], rows[is_crowded]
+        del rows
+        # A flood is plain without a longer window, where it would only push out slow attacks.
+        yield from self._close(at, crowded, goes_on=False)
+        del crowded
+        yield from self._close(at, far)
+
+    def _close(self, at: int, rows: Columns, goes_on: bool = True) -> Iterator[Closed]:
+        if len(rows):
+            level = self._levels[at]
+            yield Closed(rows, level.seconds, level.slot, is_shortest=at == 0)
+            if goes_on and at + 1 < len(self._levels):
+                yield from self._add(at + 1, rows)
+
+
+def _least_of_the_farthest(distance: Array, n_kept: int) -> float:
+    return float(np.partition(distance, n_kept)[n_kept]) if len(distance) > n_kept else np.inf
+
+
+def _is_crowded(rows: Columns) -> Array:
+    ends = (Groups(hashed(rows.window, end)) for end in (rows.src, rows.dst))
+    sizes = [groups.sum()[groups.of_row] for groups in ends]
+    return np.asarray(np.maximum(*sizes) > MAX_TALLIES * _CROWDED_SHARE)

@@ -1,0 +1,1 @@
+"""Simulated networks, as connection records. Nothing is ever sent."""

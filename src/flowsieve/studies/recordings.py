@@ -1,0 +1,241 @@
+"""Measure a detector of hosts on a folder of recordings with a table of their attacks."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import ip_network
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from flowsieve import console, paths
+from flowsieve.capture.addresses import from_text
+from flowsieve.capture.arrays import Array, Columns, hashed, joined
+from flowsieve.capture.decode import TCP
+from flowsieve.connections.pairing import SECOND
+from flowsieve.connections.record import COUNTS
+from flowsieve.connections.sources import Traffic, listed_files
+from flowsieve.detector.behaviour import SENSITIVITIES, HostEngine
+from flowsieve.errors import FlowsieveError, some
+from flowsieve.hosts import ports, traits
+from flowsieve.hosts.traits import Candidates
+from flowsieve.hosts.windows import Windows
+from flowsieve.output.page import Section, Table, write_page
+from flowsieve.output.paper import write_exports
+from flowsieve.simulation.sensors import Sensor
+from flowsieve.tracking.runs import start_run
+from flowsieve.triage.findings import Network
+from flowsieve.triage.hunt import Hunt
+from flowsieve.triage.incidents import Incident
+
+PAGE, EXPORTS = paths.REPORTS / "incidents.html", paths.PAPER / "incidents"
+RULES = "counting rules"
+_COLUMNS = ("file", "attacker", "victim", "start", "end")
+_KEPT = ("start", "duration", "protocol", "src", "dst", "src_port", "dst_port", *COUNTS, "state")
+# Start and end may be rounded.
+_SLACK = SECOND
+_SENSORS = {"without replies": Sensor(lost_replies=1), "without flags": Sensor(has_flags=False)}
+RECORDED, OVERLAID = "as recorded", "over benign traffic"
+Detect = Callable[[Columns], list[Incident]]
+
+
+@dataclass(frozen=True)
+class Attack:
+    file: Path
+    # None is anyone.
+    attackers: list[Network] | None
+    victims: list[Network] | None
+    start: int
+    end: int
+
+    def is_named_by(self, incident: Incident) -> bool:
+        """By its attacker or, where that is anyone, by its victim."""
+        whole = incident.whole
+        named = whole.sources if self.attackers else whole.targets
+        overlaps = whole.first <= self.end + _SLACK and whole.end >= self.start - _SLACK
+        return overlaps and named.is_within(self.attackers or self.victims or ())
+
+
+def _networks(cell: str) -> list[Network] | None:
+    words = re.findall(r"[^\s,;]+", cell)
+    return None if words == ["*"] else [ip_network(word, strict=False) for word in words]
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """With their line numbers."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    for at, separator in product(range(len(lines)), ",;\t|"):
+        header = [name.strip('" ').lower() for name in lines[at].split(separator)]
+        if set(_COLUMNS) <= set(header):
+            rows = csv.DictReader(lines[at + 1 :], header, restval="", delimiter=separator)
+            yield from ((at + 1 + rows.reader.line_num, row) for row in rows)
+            return
+    raise FlowsieveError(f"{path}: has no header with {some(_COLUMNS)}. See docs/detect.md.")
+
+
+def read_attacks(path: Path) -> list[Attack]:
+    attacks = []
+    for line, row in _rows(path):
+        file, attacker, victim, *times = cells = [row[name].strip() for name in _COLUMNS]
+        if not any(cells):
+            continue
+        try:
+            ends = _networks(attacker), _networks(victim)
+            if not any(ends):
+                raise ValueError("it names neither an attacker nor a victim")
+            start, end = (int(float(time.replace(",", ".")) * SECOND) for time in times)
+        except (ValueError, OverflowError) as error:
+            raise FlowsieveError(
+                f"{path}: line {line}: {error}. Expected addresses, and times in seconds since 1970."
+            ) from None
+        attacks.append(Attack(path.parent / file, *ends, start, end))
+    return attacks
+
+
+def counting_rules(found: Candidates) -> tuple[Array, Array]:
+    """Fixed counts, as simple sensors use. They are meant for windows of five minutes."""
+    totals, members = found.totals, found.members
+    failed = found.groups.sum(members.unanswered + members.refused > 0)
+    is_tcp = ports.protocol_of(totals.service) == TCP
+    is_login = is_tcp & np.isin(ports.port_of(totals.service), ports.LOGIN)
+    kinds = {
+        traits.PAIR: traits.PORT_SCAN * (failed >= 15),
+        traits.FAN: traits.SWEEP * (failed >= 25),
+        traits.SERVICE: np.where(
+            is_login,
+            traits.GUESSING * (totals.connections >= 20),
+            traits.FLOOD * (is_tcp & (totals.connections >= 100)),
+        ),
+        traits.TARGET: traits.FLOOD * (totals.unanswered + totals.refused >= 500),
+    }[found.view]
+    return kinds, np.ones(len(kinds))
+
+
+def read_recording(path: Path) -> Columns:
+    parts = list(Traffic([path], console.warn))
+    if not parts:
+        raise FlowsieveError(f"{path}: holds no connections.")
+    flags = [
+        name for name in ("src_flags", "dst_flags") if all(hasattr(one, name) for one in parts)
+    ]
+    return joined([part.only(*_KEPT, *flags) for part in parts])
+
+
+def overlaid(rows: Columns, attack: Attack, benign: Columns) -> Columns:
+    """With a benign recording moved to the attack's time, whose busiest host is the one to name."""
+    keys = hashed(benign.src)
+    distinct, counts = np.unique(keys, return_counts=True)
+    named = (attack.attackers or attack.victims or [])[0].network_address
+    address, busiest = from_text(pa.array([str(named)]))[0], distinct[counts.argmax()]
+    moved = {
+        end: np.where((hashed(own) == busiest)[:, None], address, own)
+        for end, own in vars(benign.only("src", "dst")).items()
+    }
+    start = benign.start + attack.start - int(np.median(benign.start))
+    return joined([rows.only(*_KEPT), benign.only(*_KEPT).with_(start=start, **moved)])
+
+
+@dataclass
+class Record:
+    """How one detector did."""
+
+    # By trial, for each attack, the incidents that name it.
+    naming: dict[str, list[list[Incident]]] = field(default_factory=lambda: defaultdict(list))
+    # For each benign recording.
+    disturbing: list[list[Incident]] = field(default_factory=list)
+
+
+def measure(
+    detectors: Mapping[str, Detect],
+    attacks: Sequence[Attack],
+    benign: Sequence[Path],
+    read: Callable[[Path], Columns] = read_recording,
+) -> dict[str, Record]:
+    records = {name: Record() for name in detectors}
+    with console.series("Recordings", len(attacks) + len(benign)) as tick:
+        for path in benign:
+            rows = read(path)
+            for name, detect in detectors.items():
+                records[name].disturbing.append(detect(rows))
+            tick()
+        for at, attack in enumerate(attacks):
+            trials = {RECORDED: (rows := read(attack.file))}
+            if benign:
+                trials[OVERLAID] = overlaid(rows, attack, read(benign[at % len(benign)]))
+            trials |= {name: sensor.record(rows) for name, sensor in _SENSORS.items()}
+            for (trial, seen), (name, detect) in product(trials.items(), detectors.items()):
+                records[name].naming[trial].append([*filter(attack.is_named_by, detect(seen))])
+            tick()
+    return records
+
+
+def detectors_of(engine: HostEngine) -> dict[str, Detect]:
+    def detecting(level: str) -> Detect:
+        return lambda rows: Hunt.of(engine, level).run([rows])
+
+    name = engine.manifest.trained_on.model
+    return {f"{name}, {level}": detecting(level) for level in SENSITIVITIES} | {
+        RULES: lambda rows: Hunt(counting_rules, Windows([300])).run([rows])
+    }
+
+
+def _summary(records: Mapping[str, Record]) -> Table:
+    first = next(iter(records.values()))
+    header = [f"caught {trial}" for trial in first.naming]
+    header += ["benign recordings disturbed", "attacks with several incidents", "most incidents"]
+    rows = []
+    for name, record in records.items():
+        counts = [len(found) for found in record.naming.get(RECORDED, [])]
+        figures = [sum(map(bool, found)) for found in (*record.naming.values(), record.disturbing)]
+        figures += [sum(count > 1 for count in counts), max(counts, default=0)]
+        rows.append([name, *map(str, figures)])
+    return Table(["detector", *header], rows, name="summary")
+
+
+def _details(
+    records: Mapping[str, Record], attacks: Sequence[Attack], benign: Sequence[Path]
+) -> Table:
+    columns = [[*one.naming.get(RECORDED, []), *one.disturbing] for one in records.values()]
+    files = [(attack.file, "attack") for attack in attacks] + [(path, "benign") for path in benign]
+    rows = [
+        [path.name, truth, *(some([traits.KINDS[one.kind] for one in own], 4) for own in found)]
+        for (path, truth), *found in zip(files, *columns, strict=True)
+    ]
+    return Table(["recording", "holds", *records], rows, left=2 + len(records), name="recordings")
+
+
+def run(folder: Path, engine: HostEngine) -> None:
+    attacks = read_attacks(folder / "attacks.csv")
+    benign = list(listed_files([folder / "benign"])) if (folder / "benign").exists() else []
+    if missing := [str(attack.file) for attack in attacks if not attack.file.exists()]:
+        raise FlowsieveError(
+            f"{folder / 'attacks.csv'}: names files that are missing: {some(missing)}."
+        )
+    if not attacks and not benign:
+        raise FlowsieveError(f"{folder}: has no attack in attacks.csv, and no file in benign/.")
+    origin = engine.manifest.trained_on
+    caption = (
+        f"{len(attacks)} attacks and {len(benign)} benign recordings of {folder.name}; "
+        f"{origin.model}, trained on {origin.data}, seed {origin.seed}; mlflow run . -e incidents"
+    )
+    with start_run("incidents") as logged:
+        logged.log(params={"model": origin.model, "attacks": len(attacks), "benign": len(benign)})
+        records = measure(detectors_of(engine), attacks, benign)
+        summary = _summary(records)
+        for name, *figures in summary.rows:
+            titles = (f"{title.replace(' ', '_')}/{name}" for title in summary.header[1:])
+            logged.log(dict(zip(titles, map(float, figures), strict=True)))
+        sections = [
+            Section("Summary", [summary]),
+            Section("Each recording's incidents", [_details(records, attacks, benign)]),
+        ]
+        write_page(PAGE, "flowsieve on recordings", f"{caption}.", sections)
+        write_exports(EXPORTS, sections, f"{caption}.", [origin.seed])
+        logged.attach(PAGE)
+    console.say(caption)
+    console.show_table(summary.header, summary.rows, stdout=True)
+    console.say(f"Page: {PAGE}")

@@ -1,0 +1,40 @@
+"""A detector of hosts as an MLflow model: a table of connections in, and its incidents out."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+
+from flowsieve.connections.sources import Traffic
+from flowsieve.detector.behaviour import HostEngine
+from flowsieve.detector.serving import as_rows
+from flowsieve.errors import FlowsieveError
+from flowsieve.triage.evidence import FIELDS, plain_fields
+from flowsieve.triage.hunt import Hunt, examine
+
+
+def _refuse(message: str) -> None:
+    # A response has no room for warnings.
+    raise FlowsieveError(message)
+
+
+class ServedHosts:
+    def __init__(self, folder: Path):
+        self._engine = HostEngine(folder)
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "request.csv")
+            try:
+                as_rows(model_input).convert_dtypes().to_csv(path, index=False)
+                result = examine(Traffic([path], _refuse), Hunt.of(self._engine, "normal"))
+            except FlowsieveError as error:
+                cause = str(error).replace(str(path), "the request")
+                raise MlflowException.invalid_parameter_value(cause) from None
+        return pd.DataFrame(map(plain_fields, result.incidents), columns=FIELDS)
+
+
+def _load_pyfunc(path: str) -> ServedHosts:
+    return ServedHosts(Path(path))

@@ -1,0 +1,132 @@
+"""From connections to incidents, with an account of all that was not judged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from flowsieve.capture.arrays import Array, Columns, hashed
+from flowsieve.connections.sources import Traffic
+from flowsieve.connections.survey import Survey, listed
+from flowsieve.detector.allow import AllowList
+from flowsieve.detector.behaviour import SENSITIVITIES, HostEngine
+from flowsieve.errors import FlowsieveError
+from flowsieve.hosts.tallies import is_between_hosts
+from flowsieve.hosts.traits import Candidates, candidates
+from flowsieve.hosts.windows import MAX_TALLIES, Windows
+from flowsieve.readers.table import one_ahead
+from flowsieve.triage.evidence import lasting
+from flowsieve.triage.findings import findings
+from flowsieve.triage.incidents import MAX_TRAILS, Incident, Incidents
+
+# From groups to their kinds and confidences.
+Judge = Callable[[Candidates], tuple[Array, Array]]
+UNTIMED, TO_GROUPS = "without a time", "to multicast or broadcast addresses"
+ALLOWED = "on the allow list"
+_MAX_COUNTED_HOSTS = 100_000
+# The year 2200, in microseconds.
+_LATEST_TIME = 7_258_118_400 * 10**6
+
+
+@dataclass
+class Hunt:
+    judge: Judge
+    windows: Windows = field(default_factory=Windows)
+    allow: AllowList | None = None
+    unjudged: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self._incidents, self._hosts = Incidents(), np.zeros(0, np.uint64)
+
+    @classmethod
+    def of(cls, engine: HostEngine, sensitivity: str, allow: AllowList | None = None) -> "Hunt":
+        if sensitivity not in SENSITIVITIES:
+            raise FlowsieveError(
+                f"the sensitivity must be one of {', '.join(SENSITIVITIES)}, not {sensitivity!r}."
+            )
+        windows = Windows(engine.manifest.window_seconds)
+        return cls(lambda found: engine.judge(found, sensitivity), windows, allow)
+
+    def _judgeable(self, batches: Iterable[Columns]) -> Iterator[Columns]:
+        for rows in batches:
+            if len(self._hosts) <= _MAX_COUNTED_HOSTS:
+                self._hosts = pd.unique(
+                    np.concatenate([self._hosts, hashed(rows.src), hashed(rows.dst)])
+                )
+            reasons = {
+                UNTIMED: (rows.start < 0)
+                | (rows.start + np.maximum(rows.duration, 0) > _LATEST_TIME),
+                TO_GROUPS: ~is_between_hosts(rows),
+                ALLOWED: self.allow.covers(rows) if self.allow else False,
+            }
+            is_kept = np.ones(len(rows), bool)
+            for reason, applies in reasons.items():
+                self.unjudged[reason] += int(np.count_nonzero(is_kept & applies))
+                is_kept &= np.logical_not(applies)
+            yield rows if is_kept.all() else rows[is_kept]
+
+    def run(self, batches: Iterable[Columns]) -> list[Incident]:
+        for found in one_ahead(candidates(self._judgeable(batches), self.windows)):
+            for finding in findings(found, *self.judge(found)):
+                self._incidents.add(finding)
+        return self._incidents.worst_first()
+
+    @property
+    def hosts(self) -> str:
+        count = len(self._hosts)
+        return f"{count:,}" if count <= _MAX_COUNTED_HOSTS else f"over {_MAX_COUNTED_HOSTS:,}"
+
+    def limits_met(self) -> Iterator[str]:
+        if early := self.windows.ended_early:
+            yield (
+                f"Windows of {lasting(min(early))} held over {MAX_TALLIES * 3 // 4:,} conversations "
+                "and were judged in parts, so a slow attack may have been missed."
+            )
+        if left_out := self._incidents.left_out:
+            yield f"{left_out:,} findings after the first {MAX_TRAILS:,} are in no incident."
+
+
+@dataclass(frozen=True)
+class Result:
+    incidents: list[Incident]
+    examined: str
+    # What could not be judged, or only badly.
+    caveats: list[str]
+    # What was left out on purpose.
+    notes: list[str]
+
+
+def examine(
+    traffic: Traffic, hunt: Hunt, show: Callable[[int], None] = lambda count: None
+) -> Result:
+    survey = Survey(traffic)
+
+    def surveyed() -> Iterator[Columns]:
+        for rows in traffic:
+            survey.add(rows)
+            show(survey.connections)
+            yield rows
+
+    incidents, found = hunt.run(one_ahead(surveyed())), survey.found()
+    survey.require_connections()
+    set_aside = listed(found["set_aside"])
+    untimed = hunt.unjudged.pop(UNTIMED, 0)
+    if untimed == survey.connections:
+        raise FlowsieveError(f"{traffic.name}: no connection has a time, so none can be judged.")
+    caveats = [
+        *[f"The input lacks {'; '.join(found['lacks'])}. Attacks are harder to tell."]
+        * bool(found["lacks"]),
+        *[f"{untimed:,} connections have no usable time, and were not judged."] * bool(untimed),
+        *hunt.limits_met(),
+    ]
+    left_out = dict(+hunt.unjudged)
+    notes = [f"Connections not judged: {listed(left_out)}."] * bool(left_out) + [
+        f"Set aside: {set_aside}."
+    ] * bool(set_aside)
+    examined = (
+        f"{survey.connections:,} connections among {hunt.hosts} hosts, from {found['first'][:19]}Z "
+        f"to {found['last'][:19]}Z"
+    )
+    return Result(incidents, examined, caveats, notes)

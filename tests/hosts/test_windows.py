@@ -1,0 +1,87 @@
+"""Windows and their features, on simulated connections."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flowsieve.capture.arrays import hashed, joined
+from flowsieve.connections.sources import Traffic
+from flowsieve.hosts import tallies, windows
+from flowsieve.hosts.tallies import Groups
+from flowsieve.hosts.traits import FEATURES, KINDS, candidates
+from flowsieve.hosts.windows import Windows
+from flowsieve.simulation.batches import labelled_windows, simulated_batch
+from tests import traffic
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return simulated_batch(3, 0)
+
+
+def features(batches):
+    parts = list(candidates(batches, Windows()))
+    keys = [
+        hashed(one.totals.window, *(getattr(one.totals, name) for name in one.view.key))
+        for one in parts
+    ]
+    frame = pd.DataFrame(np.concatenate([one.x for one in parts]), np.concatenate(keys), FEATURES)
+    return frame.rename_axis("key").sort_values(["key", *FEATURES[:5]])
+
+
+@given(st.lists(st.integers(0, 9) | st.integers(0, 2**64 - 1)), st.booleans())
+def test_groups_are_numbered_as_they_appear_even_where_hashes_collide(keys, collide):
+    keys = np.array(keys, np.uint64)
+    with pytest.MonkeyPatch.context() as patch:
+        if collide:
+            patch.setattr(tallies, "hashed", lambda keys: keys & 0)
+        groups = Groups(keys)
+    assert groups.of_row.tolist() == pd.factorize(keys)[0].tolist()
+    assert keys[groups.firsts].tolist() == pd.unique(keys).tolist()
+
+
+def test_features_depend_neither_on_order_nor_on_batches(rows):
+    order = np.random.default_rng(0).permutation(len(rows))
+    shuffled = features([rows[part] for part in np.array_split(order, 7)])
+    pd.testing.assert_frame_equal(shuffled, features([rows]), atol=0.02)
+
+
+def test_no_address_is_a_feature(rows):
+    def elsewhere(addresses):
+        return addresses ^ np.array([0, 0x05A30700], np.uint64)
+
+    moved = features([rows.with_(src=elsewhere(rows.src), dst=elsewhere(rows.dst))])
+    # The surroundings are those of one member, among equals of which the address decides.
+    own = [name for name in FEATURES if name.split()[0] not in ("source", "pair", "fan", "target")]
+    assert np.sort(moved[own], axis=0) == pytest.approx(np.sort(features([rows])[own], axis=0))
+
+
+def test_the_features_of_a_known_scan(tmp_path):
+    log = traffic.write(tmp_path / "conn.log", traffic.port_scan(100, 10, start=40))
+    [found] = candidates(Traffic([log], pytest.fail), Windows())
+    x = dict(zip(FEATURES, found.x[0], strict=True))
+    assert np.exp([x["size services"], x["size peers"], x["timing busy"]]) == pytest.approx(
+        [100, 1, 10]
+    )
+    assert np.exp(x["timing rate"]) == pytest.approx(10, rel=0.03)
+    assert (x["outcome refused"], x["service tcp"], x["timing irregularity"]) == (1, 1, 0)
+    assert x["service login"] == pytest.approx(0.03)
+
+
+def test_without_room_every_connection_is_still_judged_once_in_a_minute(rows, monkeypatch):
+    monkeypatch.setattr(windows, "MAX_TALLIES", 400)
+    held, closed, rows = Windows(), [], rows[np.argsort(rows.start)]
+    for start in range(0, len(rows), 300):
+        closed += held.add(rows[start : start + 300])
+        assert all(sum(map(len, level.parts)) <= 400 for level in held._levels)
+    minutes = joined([one.tallies for one in [*closed, *held.finish()] if one.seconds == 60])
+    assert minutes.connections.sum() == len(rows)
+
+
+def test_scenes_repeat_with_their_seed_and_hold_every_kind(rows):
+    assert simulated_batch(3, 0).start.tolist() == rows.start.tolist()
+    found = joined([labelled_windows(simulated_batch(3, batch)) for batch in range(6)])
+    assert set(found.y) == set(range(len(KINDS)))
+    assert np.isfinite(found.x).all()
