@@ -73,6 +73,14 @@ def test_a_reflected_flood_names_its_victim_as_the_target(detect):
     assert named(detect(rows)) == [("flood", "many", VICTIM, "tcp", 3000)]
 
 
+def test_steady_pings_and_pings_to_known_servers_are_no_attack(detect):
+    ping = {"proto": "icmp", "src_port": 8, "port": 0, "orig_ip_bytes": 84}
+    answers = {"conn_state": "SF", "resp_pkts": 1, "resp_ip_bytes": 84}
+    assert detect(traffic.log(5000, 500, **ping)).empty
+    lost, answered = (traffic.log(n, 3000, seed=n, dst=traffic.anywhere, **ping) for n in (90, 250))
+    assert detect(lost, answered.assign(**answers)).empty
+
+
 def test_a_crowd_of_outside_probers_is_one_low_incident_which_hides_no_insider(detect):
     crowd = [sweep(src=f"{20 + at}.1.1.1", start=900 * at) for at in range(8)]
     found = detect(*crowd, sweep())

@@ -14,8 +14,10 @@ from flowsieve.hosts.traits import FEATURE_VERSION, FEATURES, KINDS, VIEWS, Cand
 from flowsieve.runtime import Floats, Runner, attack_probability, decide
 
 SENSITIVITIES = ("low", "normal", "high")
-# Packets of a flood, connections of a slow denial of service, and replies a second.
-_LEAST_FLOOD, _LEAST_HELD, _STORM_RATE = 100, 25, 50
+# Packets of a flood, and connections of a slow denial of service.
+_LEAST_FLOOD, _LEAST_HELD = 100, 25
+# Packets a second. Both lie just below the slowest that is simulated.
+_FLOOD_RATE, _STORM_RATE = 20, 50
 _VIEW_COLUMNS = [FEATURES.index(f"window {view.name}") for view in VIEWS]
 _CAN_SHOW = np.array([[kind in view.kinds for kind in range(len(KINDS))] for view in VIEWS])
 
@@ -64,14 +66,17 @@ def _plausible(found: Candidates, kinds: Array) -> Array:
     """What follows from the meaning of the kinds, however a group resembles a simulated one."""
     totals = found.totals
     if found.view is traits.FAN:
+        is_far_sweep = (kinds == traits.SWEEP) & (totals.networks > 1)
         # Whoever gets a storm of replies from everywhere, without asking, is no scanner.
         is_unasked = np.minimum(totals.reply_only, totals.dst_packets) >= 0.9 * totals.connections
         is_storm = totals.connections >= _STORM_RATE * (1 + (totals.last - totals.first) / SECOND)
-        is_reflected = is_unasked & is_storm & (totals.networks > 1)
-        kinds = np.where((kinds == traits.SWEEP) & is_reflected, traits.FLOOD, kinds)
-    is_small = (kinds == traits.FLOOD) & (
-        np.maximum(totals.src_packets, totals.connections) < _LEAST_FLOOD
-    )
+        kinds = np.where(is_far_sweep & is_unasked & is_storm, traits.FLOOD, kinds)
+        # Nor is whoever knows where in the world to find hosts that answer.
+        is_known = 2 * (totals.unanswered + totals.refused + totals.unclear) < totals.connections
+        kinds = np.where(is_far_sweep & is_known, traits.BENIGN, kinds)
+    packets = np.maximum(totals.src_packets, totals.connections)
+    least = np.maximum(_LEAST_FLOOD, _FLOOD_RATE * (totals.last - totals.first) / SECOND)
+    is_small = (kinds == traits.FLOOD) & (packets < least)
     is_small |= (kinds == traits.SLOW) & (totals.connections < _LEAST_HELD)
     return np.where(is_small, traits.BENIGN, kinds)
 

@@ -14,7 +14,7 @@ _LEVELS = np.linspace(0, 100, 201)
 _LINEAR_UP_TO = 100
 _MAX_TICKS = 5
 _TIME_STEPS = (0.01, 0.05, 0.2, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400)
-_TIME_STYLES = ((86_400, "%Y-%m-%d"), (3600, "%b %d %H:%M"), (60, "%H:%M"), (0, "%H:%M:%S"))
+_TIME_STYLES = ((86_400, "%Y-%m-%d"), (21_600, "%b %d %H:%M"), (60, "%H:%M"), (0, "%H:%M:%S"))
 
 leather.theme.background_color = "white"
 leather.theme.label_color = "#555"
@@ -85,8 +85,7 @@ def _over_time(first: float, last: float) -> tuple[leather.Chart, float]:
         return f"{moment:{style}}" + f".{round(moment.microsecond / 1e4):02}" * (step < 1)
 
     chart = leather.Chart()
-    # Room for the outer labels.
-    chart.add_x_scale(-step / 4, ticks[-1] + step / 2)
+    chart.add_x_scale(0, ticks[-1])
     chart.add_x_axis(ticks, label)
     return chart, origin
 
@@ -97,7 +96,7 @@ def growth(times: np.ndarray, counts: np.ndarray) -> bytes:
     chart.add_y_axis(sorted({0, most // 2, most}), lambda tick, *_: f"{tick:,}")
     points = zip((times - origin).tolist(), counts.tolist(), strict=True)
     chart.add_line([(float(times[0] - origin), 0), *points], stroke_color=_COLOURS[1])
-    return _svg(chart, 640, 160)
+    return _svg(chart, 760, 200)
 
 
 def timeline(spans: Sequence[tuple[float, float, str]], colours: Mapping[str, str]) -> bytes:
@@ -113,4 +112,4 @@ def timeline(spans: Sequence[tuple[float, float, str]], colours: Mapping[str, st
         lines[name] += [(ends[0], -row), (ends[1], -row), (ends[1], None)]
     for name, points in lines.items():
         chart.add_line(points, name=name, stroke_color=colours[name], width=10)
-    return _svg(chart, 1050, 100 + 20 * len(spans))
+    return _svg(chart, 1050, 180 + 22 * len(spans))

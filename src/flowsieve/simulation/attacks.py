@@ -167,7 +167,7 @@ def _aim(s: Scene, times: Array, port: int, talks: Columns) -> None:
 
 
 def _web_port(s: Scene) -> int:
-    return s.one_of(80, 80, 80, 443, s.one_of(*ports.WEB), s.one_of(*ports.WEB))
+    return int(s.one_of(80, 80, 80, 443, s.one_of(*ports.WEB), s.one_of(*ports.WEB)))
 
 
 def _handshake(port: int) -> tuple[int, int]:

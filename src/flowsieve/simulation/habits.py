@@ -37,12 +37,13 @@ def _questions(s: Scene, n: int) -> Columns:
 
 
 def _clockwork(s: Scene) -> float | None:
-    return s.one_of(None, 0.001, 0.02, 0.2)
+    jitter: float | None = s.one_of(None, 0.001, 0.02, 0.2)
+    return jitter
 
 
 def _trouble(s: Scene) -> float:
     """The share of attempts that fail: mostly few, but all while a link or a server is down."""
-    return s.one_of(0, 0, 0, s.share(0.2), s.share(0.2), s.share(), 1)
+    return float(s.one_of(0, 0, 0, s.share(0.2), s.share(0.2), s.share(), 1))
 
 
 @_habit(5)
@@ -297,7 +298,8 @@ def use_many_ports(s: Scene) -> None:
     port = s.one_of(counted, s.odd_ports(n, s.one_of(1024, 49_152)))
     if s.chance(0.4):
         sizes = s.around(s.between(100, 1e6), s.between(0.1, 2), n), np.zeros(n)
-        talks = s.sessions(*s.one_of(sizes, sizes[::-1]), s.around(0.2, 1.2, n), 0)
+        sent, received = s.one_of(sizes, sizes[::-1])
+        talks = s.sessions(sent, received, s.around(0.2, 1.2, n), 0)
         s.add(times, *ends, port, s.failing(talks, s.share(0.1)), s.one_of(None, 20))
     elif s.chance(0.5):
         port = s.rng.choice([*ports.DIRECTORY, 53, 123, 80, 443, *port[: s.count(1, 8)]], n)
@@ -336,7 +338,8 @@ def get_strays(s: Scene) -> None:
     ends = (senders, s.one_of(s.client, s.rng.choice(s.local(s.count(1, 600)), n)))
     if s.chance(0.3):
         notices = s.failing(s.pings(n, s.count(1, 20)), 1)
-        s.add(times, *s.one_of(ends, ends[::-1]), s.one_of(3, 3, 11, 0), notices)
+        src, dst = s.one_of(ends, ends[::-1])
+        s.add(times, src, dst, s.one_of(3, 3, 11, 0), notices)
     elif s.chance(0.6):
         talks = s.bare(n, s.one_of(SYN | ACK, SYN | ACK, RST | ACK, RST), 0, s.one_of(1, 1, 3))
         src_port = s.one_of(80, 443, 22, 53, s.odd_port())

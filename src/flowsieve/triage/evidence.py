@@ -77,6 +77,7 @@ def _outcome(counts: dict[str, int]) -> str:
     if every := [what for what, count in told.items() if count == counts["connections"]]:
         return f"; all {every[0]}"
     parts = [f"{count:,} {what}" for what, count in told.items() if count]
+    parts = [part.replace("were", "was") if part.startswith("1 ") else part for part in parts]
     return f"; of {counts['connections']:,} attempts, {' and '.join(parts)}" if parts else ""
 
 

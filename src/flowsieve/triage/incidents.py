@@ -21,8 +21,8 @@ _CROWD = 5
 # Up to so many sources of one flood are each named.
 _FEW = 3
 _FEW_GUESSES = 20
-# What a source must reach, of answered guesses or of one host's ports, to stand out from a crowd.
-_STANDS_OUT = 500
+# To stand out from a crowd, a source needs so many answered requests, or ports within an hour.
+_MANY_REQUESTS, _MANY_PORTS = 500, 100
 _OWN_RANGES = (
     *map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")),
     *map(ip_network, ("127.0.0.0/8", "169.254.0.0/16", "fc00::/7", "fe80::/10")),
@@ -179,11 +179,14 @@ def _is_probing_from_outside(incident: Incident) -> bool:
         return False
     if source is None:
         return True
-    is_inside = lead.sources.is_within(_OWN_RANGES)
     counts = lead.counts
-    answered = counts["connections"] - counts["unanswered"] - counts["refused"]
-    depth = {PORT_SCAN: counts["services"], SWEEP: 0}.get(incident.kind, answered)
-    return not is_inside and depth < _STANDS_OUT and incident.whole.targets.network is not None
+    if incident.kind == PORT_SCAN:
+        stands_out = counts["services"] >= _MANY_PORTS and lead.last - lead.first < _HOUR
+    else:
+        answered = counts["connections"] - counts["unanswered"] - counts["refused"]
+        stands_out = incident.kind != SWEEP and answered >= _MANY_REQUESTS
+    has_one_site = incident.whole.targets.network is not None
+    return has_one_site and not stands_out and not lead.sources.is_within(_OWN_RANGES)
 
 
 def _with_background_folded(incidents: list[Incident]) -> Iterator[Incident]:
