@@ -145,9 +145,11 @@ def test_json_and_eve(call, tmp_path):
 def test_the_page_stands_alone_and_keeps_a_name_as_text(call, tmp_path):
     name = "<img src=x>.log"
     traffic.write(tmp_path / name, port_scan(), guessing(start=9 * 86_400), flood(seconds=1e-5))
-    call(name, "-o", "report.html")
+    (tmp_path / "empty.log").touch()
+    call(name, "empty.log", "-o", "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "&lt;img src=x&gt;.log" in page
+    assert "empty.log: no connections" in page
     assert page.count("<img") == page.count('<img src="data:') == 4
 
 

@@ -67,10 +67,10 @@ def _summary(result: Result) -> str:
     return f"No incident in {result.examined}. {_BLIND_SPOTS}"
 
 
-def _page(result: Result, files: str) -> str:
+def _page(result: Result, files: str, warnings: Sequence[str]) -> str:
     shown, sections = result.incidents[:_MOST_SHOWN], []
-    if result.caveats or result.notes:
-        sections.append(Section("What could not be judged", [*result.caveats, *result.notes]))
+    if doubts := [*warnings, *result.caveats, *result.notes]:
+        sections.append(Section("What could not be judged", doubts))
     if shown:
         spans = [(one.whole.first / SECOND, one.whole.end / SECOND, one.severity) for one in shown]
         rows = [[str(at), *_cells(fields(one))] for at, one in enumerate(result.incidents, 1)]
@@ -105,10 +105,17 @@ def report_incidents(traffic: Traffic, hunt: Hunt, out: Path | None, format: str
     """Whether there are any."""
     output = Output(out, format or _format_of(out))
     refuse_to_overwrite(out, [*traffic.files, *([hunt.allow.path] if hunt.allow else [])])
+    warnings: list[str] = []
+
+    def warn(message: str) -> None:
+        warnings.append(message)
+        console.warn(message)
+
+    traffic.report = warn
     with console.progress("Reading", None) as update:
         result = examine(traffic, hunt, lambda count: update(0, f"{count:,} connections"))
     if output.kind == "html":
-        lines = [_page(result, traffic.name)]
+        lines = [_page(result, traffic.name, warnings)]
     elif output.kind == "table":
         lines = list(_table(result.incidents))
     else:

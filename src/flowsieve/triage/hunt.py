@@ -111,20 +111,17 @@ def examine(
 
     incidents, found = hunt.run(one_ahead(surveyed())), survey.found()
     survey.require_connections()
-    set_aside = listed(found["set_aside"])
     untimed = hunt.unjudged.pop(UNTIMED, 0)
     if untimed == survey.connections:
         raise FlowsieveError(f"{traffic.name}: no connection has a time, so none can be judged.")
-    caveats = [
-        *[f"The input lacks {'; '.join(found['lacks'])}. Attacks are harder to tell."]
-        * bool(found["lacks"]),
-        *[f"{untimed:,} connections have no usable time, and were not judged."] * bool(untimed),
-        *hunt.limits_met(),
-    ]
-    left_out = dict(+hunt.unjudged)
-    notes = [f"Connections not judged: {listed(left_out)}."] * bool(left_out) + [
-        f"Set aside: {set_aside}."
-    ] * bool(set_aside)
+    caveats = list(hunt.limits_met())
+    if untimed:
+        caveats.append(f"{untimed:,} connections have no usable time, and were not judged.")
+    if lacks := "; ".join(found["lacks"]):
+        matters = any(word in lacks for word in ("direction", "flags", "sampled"))
+        caveats.append(f"The input lacks {lacks}." + " Attacks are harder to tell." * matters)
+    left_out = {"Connections not judged": hunt.unjudged, "Set aside": found["set_aside"]}
+    notes = [f"{title}: {listed(counts)}." for title, counts in left_out.items() if listed(counts)]
     examined = (
         f"{survey.connections:,} connections among {hunt.hosts} hosts, from {found['first'][:19]}Z "
         f"to {found['last'][:19]}Z"

@@ -104,12 +104,8 @@ class Incident:
     def severity(self) -> str:
         if self.is_background:
             return "low"
-        is_many = self.count >= _FEW_GUESSES
-        return (
-            "high"
-            if self.kind in (FLOOD, SLOW) or (self.kind == GUESSING and is_many)
-            else "medium"
-        )
+        is_persistent = self.kind == GUESSING and self.count >= _FEW_GUESSES
+        return "high" if is_persistent or self.kind in (FLOOD, SLOW) else "medium"
 
     @property
     def id(self) -> str:
