@@ -36,6 +36,7 @@ def parse_arguments():
     )
     parser.add_argument("--flows", type=int, default=OFFICIAL_FLOWS, help="the largest input")
     parser.add_argument("--files", nargs="+", type=Path, default=[], help="flows to adapt to")
+    parser.add_argument("--epochs", type=int, help="the most that `protocol` gives a transformer")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {*SPEED, *STUDIES}:
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
@@ -51,7 +52,8 @@ def main():
     from bench import Bench
 
     with console.as_program(), TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), arguments.flows, [file.resolve() for file in arguments.files])
+        files = [file.resolve() for file in arguments.files]
+        bench = Bench(Path(scratch), arguments.flows, files, arguments.epochs)
         for name in arguments.names:
             benchmark = import_module(name)
             console.say(f"\n{name}: {benchmark.__doc__.splitlines()[0]}")

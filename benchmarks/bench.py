@@ -22,8 +22,8 @@ def described(split):
 
 
 class Bench:
-    def __init__(self, scratch, n_flows, files):
-        self.scratch, self.n_flows, self.files = scratch, n_flows, files
+    def __init__(self, scratch, n_flows, files, epochs=None):
+        self.scratch, self.n_flows, self.files, self.epochs = scratch, n_flows, files, epochs
         self.params = enter_project()
 
     @cached_property

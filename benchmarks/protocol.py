@@ -10,10 +10,12 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+from ruamel.yaml import YAML
 from timing import command_cost
 
 from flowsieve import console, paths
 from flowsieve.commands.scaffold import create_project
+from flowsieve.params import PARAMS_FILE
 from flowsieve.training.outcome import Record
 
 N_FILES = 8
@@ -61,6 +63,11 @@ def processor_seconds():
 def run(bench):
     project, rows = bench.scratch / "protocol", []
     create_project(project)
+    if bench.epochs:
+        yaml = YAML()
+        params = yaml.load(project / PARAMS_FILE)
+        params["training"]["epochs"] = bench.epochs
+        yaml.dump(params, project / PARAMS_FILE)
     write_archive(bench, project / paths.INCOMING / "MachineLearningCSV.zip")
     with console.progress("Protocol", None) as update:
         for stage, model in STAGES.items():
