@@ -24,7 +24,7 @@ from tests.helpers import REPOSITORY, edit_params
             {"compare": ["sieve", "stb"], "registry.candidates": ["sto-tuned"]},
             "needs sto in compare",
         ),
-        ({"models.ftt.tokens": "grup"}, "models.ftt.tokens: .*feature_own, group, not 'grup'"),
+        ({"models.ftt.tokens": "grup"}, "models.ftt.tokens: .*group, first_word, not 'grup'"),
         ({"models.hybrid.on_network.encoding": "bins"}, "on_network.encoding: .*not 'bins'"),
         ({"ablation": [{"name": "x", "change": {"block": "mixer"}}]}, "ablation.block: .*'mixer'"),
         ({"models.sto.activation": "step"}, "models.sto.activation: .*'gelu'"),

@@ -318,7 +318,10 @@ def connections(
     date_order: LogDateOrder = None,
     quiet: Quiet = False,
 ) -> None:
-    """List the connections in captures and in Zeek, Suricata, NetFlow, Argus or VPC logs."""
+    """List the connections in captures and logs.
+
+    It reads the logs of Zeek, Suricata, nfdump, Argus and AWS VPC.
+    """
     from flowsieve.commands.traffic import write_connections
     from flowsieve.connections.sources import Traffic
     from flowsieve.output.destination import Output
