@@ -42,7 +42,7 @@ def test_a_new_tokenizer_on_a_new_table_becomes_the_champion_without_the_study(n
     trained, registered = tracked_runs(new_project)
     assert (trained.data.params["tokens"], trained.data.params["activation"]) == ("views", "gelu")
     assert registered.data.tags["alias"] == "champion"
-    assert json.loads(run("dvc", "status", "--json", cwd=new_project).stdout) == {}
+    assert json.loads(run("dvc", "status", "--json", "dvc.yaml", cwd=new_project).stdout) == {}
 
     page = (new_project / "reports/report.html").read_text()
     assert re.findall("<h2>(.*)</h2>", page) == ["Our results", "Figures", "As detectors", "Data"]

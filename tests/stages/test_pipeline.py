@@ -62,7 +62,7 @@ def contents(project):
 
 
 def changed_stages(project):
-    return set(json.loads(run("dvc", "status", "--json", cwd=project).stdout))
+    return set(json.loads(run("dvc", "status", "--json", "dvc.yaml", cwd=project).stdout))
 
 
 def test_the_pipeline_ends_with_a_table_the_report_and_the_ui_command(finished):
