@@ -240,7 +240,7 @@ def surveyed(*paths, **options):
 def test_each_tools_log_gives_the_connections_wherever_a_block_ends(
     tool, seed, block, log, monkeypatch
 ):
-    monkeypatch.setattr(lines, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block)
     monkeypatch.setattr(pairing, "RECORDS_A_BATCH", block // 100)
     truth = made_up(seed)
     found = connections(log(WRITERS[tool](truth)))

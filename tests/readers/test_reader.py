@@ -140,7 +140,7 @@ def test_no_row_is_lost_however_the_stream_is_cut(block, cuts, all_flows, tmp_pa
     rows = text(all_flows[:21]).splitlines()
     content = "\r\n".join(row[:50] if at in cuts else row for at, row in enumerate(rows))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "_BLOCK_BYTES", block)
+        patch.setattr(lines, "BLOCK_BYTES", block)
         found = read(tmp_path_factory.getbasetemp() / "cut.csv", content)
     assert found.rows == sorted(set(range(1, 22)) - cuts)
     assert found.table.set_aside.total() == len(cuts)

@@ -118,7 +118,7 @@ def test_an_alert_leaves_a_stream_that_has_gone_quiet(alerts_of, scan, monkeypat
 
 
 def test_one_time_far_ahead_does_not_stop_a_streams_clock():
-    groups, second = grouping.OpenGroups(60, 300), 1_000_000
+    groups, second = grouping.OpenGroups(60, 360), 1_000_000
     groups.advance([10**9 * second, *[second] * 1000])
     groups.add([{"time": second, "verdict": "PortScan", "attack_probability": 1}])
     assert not groups.take_due()

@@ -36,11 +36,11 @@ def iso_times(microseconds: Array) -> pa.Array:
 
 class Meter:
     def __init__(self, exporter: Exporter = CIC_2017):
-        self._exporter, self._is_2017 = exporter, exporter == CIC_2017
+        self.exporter, self._is_2017 = exporter, exporter == CIC_2017
         self.one_packet_flows = self.ended_early = 0
-        self._clock, self._tcp_header = NO_TIME, 20
+        self.clock, self._tcp_header = NO_TIME, 20
         nothing = np.zeros(0, np.int32)
-        self._open = self._opened(
+        self.open = self._opened(
             Columns(
                 **dict.fromkeys(("src", "dst"), np.zeros((0, 2), np.uint64)),
                 **dict.fromkeys(("time", "seen"), np.zeros(0, np.int64)),
@@ -49,12 +49,20 @@ class Meter:
         )
 
     def empty_table(self) -> pa.Table:
-        return self._table(self._open[:0])
+        return self._table(self.open[:0])
 
     def tables(self, batches: Iterable[Columns]) -> Iterator[pa.Table]:
         for packets in batches:
-            yield from self._written(self._add(self._as_exporter_sees(packets)))
-        yield from self._written(self._open)
+            yield from self.add(packets)
+        yield from self.finish()
+
+    def add(self, packets: Columns) -> Iterator[pa.Table]:
+        return self._written(self._add(self._as_exporter_sees(packets)))
+
+    def finish(self) -> Iterator[pa.Table]:
+        """Give all that is open, and start afresh."""
+        flows, self.open, self.clock = self.open, self.open[np.arange(0)], NO_TIME
+        return self._written(flows)
 
     def _as_exporter_sees(self, packets: Columns) -> Columns:
         is_tcp = packets.protocol == TCP
@@ -66,8 +74,8 @@ class Meter:
             stale = np.where(last_tcp >= 0, header[last_tcp], self._tcp_header)
             header, self._tcp_header = np.where(is_tcp, header, stale), int(stale[-1])
             payload = payload + packets.padding
-        seen = np.maximum.accumulate(np.maximum(packets.time, self._clock))
-        self._clock = int(seen[-1])
+        seen = np.maximum.accumulate(np.maximum(packets.time, self.clock))
+        self.clock = int(seen[-1])
         return packets.only("src", "dst", "time", "flags", "window").with_(
             seen=seen,
             protocol=packets.protocol * is_known,
@@ -85,7 +93,7 @@ class Meter:
 
     def _add(self, packets: Columns) -> Columns:
         """Take packets, and give the flows that have ended."""
-        held = self._open
+        held = self.open
         # An open flow stands before its conversation's new packets, as one row.
         ends = (*KEY, "seen")
         rows = joined(
@@ -118,10 +126,10 @@ class Meter:
         # Only the address decides, so what a host sends to itself is all forward.
         is_forward = is_forward[is_packet] | (packets.src == packets.dst).all(axis=1)
         add_packets(
-            flows, packets.with_(flow=flow[is_packet], is_forward=is_forward), self._exporter
+            flows, packets.with_(flow=flow[is_packet], is_forward=is_forward), self.exporter
         )
         is_open = is_current & ~is_closed
-        self._open = joined([held[quiet], flows[is_open]])
+        self.open = joined([held[quiet], flows[is_open]])
         return joined([flows[~is_open], self._expire()])
 
     def _cut(self, rows: Columns, is_new: Array, descends: Array) -> tuple[Array, ...]:
@@ -149,17 +157,17 @@ class Meter:
         return starts, is_closed, inherits, np.append(is_new, True)[successors[starts]]
 
     def _expire(self) -> Columns:
-        seen = self._open.seen
-        has_ended = seen < self._clock - FORGOTTEN_MICROSECONDS
+        seen = self.open.seen
+        has_ended = seen < self.clock - FORGOTTEN_MICROSECONDS
         if (excess := len(seen) - MAX_OPEN_FLOWS) > has_ended.sum():
             oldest = np.argsort(seen, kind="stable")[:excess]
             has_ended[oldest] = True
             self.ended_early += int(
-                (self._open.start[oldest] > self._clock - TIMEOUT_MICROSECONDS).sum()
+                (self.open.start[oldest] > self.clock - TIMEOUT_MICROSECONDS).sum()
             )
-        ended = self._open[has_ended]
+        ended = self.open[has_ended]
         if len(ended):
-            self._open = self._open[~has_ended]
+            self.open = self.open[~has_ended]
         return ended
 
     def _written(self, flows: Columns) -> Iterator[pa.Table]:
@@ -178,4 +186,4 @@ class Meter:
             "Destination IP": as_text(ends.dst),
             "Protocol": ends.protocol,
         }
-        return pa.table(identifiers | features(flows, ends.dst_port, self._exporter))
+        return pa.table(identifiers | features(flows, ends.dst_port, self.exporter))

@@ -41,6 +41,9 @@ def numbers_at(data: bytes, kind: str) -> Array:
 
 
 class _Format(Protocol):
+    # What must be read before any later record. It holds no packet.
+    preamble: bytes
+
     def size_at(self, data: bytes, at: int) -> int | None:
         """The size of a record, or None if more bytes are needed to tell."""
 
@@ -52,6 +55,7 @@ class _Format(Protocol):
 
 class _Pcap:
     def __init__(self, header: bytes):
+        self.preamble = header[:24]
         self._order, self._ticks = _PCAP[header[:4]]
         self._link = struct.unpack_from(f"{self._order}I", header, 20)[0] & 0xFFFF
 
@@ -88,7 +92,7 @@ class _Pcap:
 
 class _Pcapng:
     def __init__(self) -> None:
-        self._order = "<"
+        self._order, self.preamble = "<", b""
         # The link type, the snap length, ticks a second, and seconds to add.
         self._interfaces: list[tuple[int, int, int, int]] = []
 
@@ -119,7 +123,10 @@ class _Pcapng:
     def frames(self, data: bytes, starts: Array, ends: Array) -> Columns:
         words = numbers_at(data, f"{self._order}u4")
         kinds = words[starts]
+        if kinds[0] == int.from_bytes(_SECTION):
+            self.preamble = data[starts[0] : ends[0]]
         for block in np.flatnonzero(kinds == _INTERFACE):
+            self.preamble += data[starts[block] : ends[block]]
             self._add_interface(data[starts[block] + 8 : ends[block] - 4])
         is_packet = np.isin(kinds, (_PACKET, _SIMPLE_PACKET, _OLD_PACKET))
         starts, ends, kinds = starts[is_packet], ends[is_packet] - 4, kinds[is_packet]
@@ -176,6 +183,11 @@ class Records:
         self._format: _Format | None = None
         self.rest = b""
         self.bytes_done = 0
+
+    @property
+    def preamble(self) -> bytes:
+        """With this, another reader can go on from `rest`."""
+        return self._format.preamble if self._format else b""
 
     def add(self, piece: bytes) -> tuple[bytes, Columns | None]:
         """The bytes at hand, and where each whole frame lies in them."""

@@ -112,6 +112,8 @@ def report_incidents(traffic: Traffic, hunt: Hunt, out: Path | None, format: str
         console.warn(message)
 
     traffic.report = warn
+    for message in hunt.allow.without_effect(traits.KINDS) if hunt.allow else ():
+        warn(message)
     with console.progress("Reading", None) as update:
         result = examine(traffic, hunt, lambda count: update(0, f"{count:,} connections"))
     if output.kind == "html":

@@ -48,6 +48,9 @@ def score_files(
     if options.allow and not {"src_ip", "dst_ip"} & set(columns.names):
         console.warn("the input has no addresses, so --allow matches nothing.")
 
+    for message in options.allow.without_effect(engine.manifest.classes) if options.allow else ():
+        console.warn(message)
+
     summary = Summary(engine.manifest.classes)
 
     def score_tables() -> Iterator[tuple[pa.Table, str]]:

@@ -18,6 +18,7 @@ from flowsieve.capture.arrays import Array, Columns
 from flowsieve.capture.decode import ICMP, ICMP6
 from flowsieve.capture.pcap import LAST_SECOND
 from flowsieve.connections.record import UNKNOWN
+from flowsieve.readers.logs import Header
 from flowsieve.readers.numbers import GAP_WORDS, MIXED, decimal_mark, parse_number
 from flowsieve.readers.timestamps import TimeReader
 
@@ -50,9 +51,18 @@ class Source:
     examples: dict[str, str] = field(default_factory=dict)
     lacks: set[str] = field(default_factory=set)
     mark: str | None = None
+    # The latest one, in a log.
+    header: Header | None = None
 
     def __post_init__(self) -> None:
         self.times = TimeReader(self.zone or "UTC", self.date_order)
+
+    @property
+    def faults(self) -> str:
+        return ", ".join(
+            f"{count:,} {reason} (such as {self.examples[reason]!r})"
+            for reason, count in self.unreadable.items()
+        )
 
     def set_aside(self, reason: str, count: int, example: object) -> None:
         self.unreadable[reason] += count

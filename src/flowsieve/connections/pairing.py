@@ -53,20 +53,26 @@ class Pairing:
 
     lateness = RECORD_LATENESS
 
-    def __init__(self) -> None:
+    def __init__(self, room: int | None = None) -> None:
         self.ended_early = self.repeats = 0
-        self.clock = UNKNOWN
-        self._open: list[Columns] = []
+        self.room, self.clock = room or MAX_OPEN_CONNECTIONS, UNKNOWN
+        # The usual time of the latest rows. Unlike the clock, it can go back.
+        self.present = UNKNOWN
+        self.open: list[Columns] = []
         self._waiting: list[Columns] = []
 
     def add(self, rows: Columns, at_once: bool = False) -> list[Columns]:
         """Take the result of `one_way`, and give the connections that have ended."""
         if len(rows):
             seen = np.maximum.accumulate(np.maximum(rows.last, self.clock))
-            self.clock = int(seen[-1])
+            self.clock, self.present = int(seen[-1]), int(np.median(rows.last[-1000:]))
             self._waiting.append(rows.with_(seen=seen, latest=rows.last))
         is_due = at_once or sum(map(len, self._waiting)) >= RECORDS_A_BATCH
         return self._join(is_final=False) if is_due else []
+
+    def settle(self) -> list[Columns]:
+        """Give the connections that have ended. After that, `open` holds all the others."""
+        return self._join(is_final=False) if self._waiting else []
 
     def finish(self) -> list[Columns]:
         """Give all that is open, and start afresh."""
@@ -74,9 +80,9 @@ class Pairing:
         return ended
 
     def _join(self, is_final: bool) -> list[Columns]:
-        if not sum(map(len, parts := self._open + self._waiting)):
+        if not sum(map(len, parts := self.open + self._waiting)):
             return []
-        rows, self._open, self._waiting = self._in_order(joined(parts)), [], []
+        rows, self.open, self._waiting = self._in_order(joined(parts)), [], []
         del parts
         keys, descends = conversations(rows)
         order, is_new = grouped(keys)
@@ -90,12 +96,12 @@ class Pairing:
         has_ended = self._is_followed(is_new[starts]) | is_final
         has_ended |= rows.seen < self.clock - _idle_limits(rows) - self.lateness
         still_open = np.flatnonzero(~has_ended)
-        if (excess := len(still_open) - MAX_OPEN_CONNECTIONS) > 0:
+        if (excess := len(still_open) - self.room) > 0:
             oldest = still_open[np.argsort(rows.seen[still_open], kind="stable")[:excess]]
             has_ended[oldest] = True
             is_early = rows.seen >= self.clock - _idle_limits(rows)
             self.ended_early += int(is_early[oldest].sum())
-        self._open = [rows[~has_ended]]
+        self.open = [rows[~has_ended]]
         ended = np.flatnonzero(has_ended)
         ended = ended[np.argsort(self._starts(rows)[ended], kind="stable")]
         return [
@@ -168,10 +174,10 @@ class PacketPairing(Pairing):
 
     lateness = PACKET_LATENESS
 
-    def add_packets(self, packets: Columns) -> list[Columns]:
+    def add_packets(self, packets: Columns, at_once: bool = True) -> list[Columns]:
         ones = np.ones(len(packets), np.int64)
         rows = one_way(packets, packets.time, ones - 1, ones, packets.size, packets.flags)
-        return self.add(rows, at_once=True)
+        return self.add(rows, at_once)
 
     def _in_order(self, rows: Columns) -> Columns:
         return rows

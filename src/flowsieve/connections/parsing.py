@@ -52,7 +52,7 @@ class _Delimited:
         header = find_header([line])
         if not header or header.tool != self._header.tool:
             raise FlowsieveError(f"{self._source.name}: goes on as another kind of log. Split it.")
-        self._header = header
+        self._header = self._source.header = header
 
     def _clean_table(self, block: bytes) -> pa.Table | None:
         header = self._header

@@ -14,7 +14,7 @@ from flowsieve.capture.arrays import Columns
 from flowsieve.capture.packets import Capture
 from flowsieve.connections import argus, netflow, suricata, tabular, zeek
 from flowsieve.connections.fields import Fields, Source
-from flowsieve.connections.pairing import MAX_OPEN_CONNECTIONS, TCP_IDLE, PacketPairing, Pairing
+from flowsieve.connections.pairing import TCP_IDLE, PacketPairing, Pairing
 from flowsieve.connections.parsing import log_tables
 from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.readers import layouts, logs
@@ -47,8 +47,18 @@ class Unrecognised(FlowsieveError):
     """A file that holds no kind of traffic. In a folder, it is only reported."""
 
 
-def _in_natural_order(path: Path) -> list[str]:
+def in_natural_order(path: Path) -> list[str]:
     return [part.zfill(30) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def files_inside(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    """At any depth, through links, and without hidden ones."""
+    visited: set[Path] = set()
+    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
+        real = Path(parent).resolve()
+        folders[:] = [name for name in folders if name[0] != "." and real not in visited]
+        visited.add(real)
+        yield from (Path(parent, name) for name in names if name[0] != ".")
 
 
 def listed_files(paths: Sequence[Path]) -> dict[Path, bool]:
@@ -57,21 +67,13 @@ def listed_files(paths: Sequence[Path]) -> dict[Path, bool]:
     def fail(error: OSError) -> None:
         raise error
 
-    def inside(folder: Path) -> Iterator[Path]:
-        for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-            real = Path(parent).resolve()
-            folders[:] = [name for name in folders if name[0] != "." and real not in visited]
-            visited.add(real)
-            yield from (Path(parent, name) for name in names if name[0] != ".")
-
     files: dict[Path, tuple[Path, bool]] = {}
-    visited: set[Path] = set()
     for path in paths:
         if path != STANDARD_INPUT:
             with NamingFaults(printable(path)):
                 path.stat()
         is_folder = path != STANDARD_INPUT and path.is_dir()
-        found = sorted(inside(path), key=_in_natural_order) if is_folder else [path]
+        found = sorted(files_inside(path, fail), key=in_natural_order) if is_folder else [path]
         for file in found:
             if not is_folder or file.is_file():
                 files.setdefault(file.resolve(), (file, not is_folder))
@@ -91,7 +93,7 @@ class Traffic:
     def __post_init__(self) -> None:
         time_zone(self.zone or "UTC")
         self.files = listed_files(self.paths)
-        self._packets, self._records = PacketPairing(), Pairing()
+        self.packets, self.records = PacketPairing(), Pairing()
 
     def __iter__(self) -> Iterator[Columns]:
         for path, is_named in self.files.items():
@@ -107,11 +109,15 @@ class Traffic:
                 self.report(str(error))
             else:
                 self._close(source)
-        for pairing in (self._packets, self._records):
+        for pairing in (self.packets, self.records):
             yield from filter(len, pairing.finish())
-        if early := self._packets.ended_early + self._records.ended_early:
-            self.report(
-                f"over {MAX_OPEN_CONNECTIONS:,} connections were open at once, as in a flood, so the "
+        for message in self.limits_met():
+            self.report(message)
+
+    def limits_met(self) -> Iterator[str]:
+        if early := self.packets.ended_early + self.records.ended_early:
+            yield (
+                f"over {self.packets.room:,} connections were open at once, as in a flood, so the "
                 f"{early:,} oldest were ended early. Some of them may appear twice."
             )
 
@@ -122,18 +128,15 @@ class Traffic:
     @property
     def repeats(self) -> int:
         """Records that a second network interface had logged too."""
-        return self._records.repeats
+        return self.records.repeats
 
     def _close(self, source: Source) -> None:
         self.sources.append(source)
-        faults = [
-            f"{count:,} {reason} (such as {source.examples[reason]!r})"
-            for reason, count in source.unreadable.items()
-        ]
+        faults = source.faults
         if faults and not source.records:
-            raise FlowsieveError(f"{source.name}: no record could be read: {', '.join(faults)}.")
+            raise FlowsieveError(f"{source.name}: no record could be read: {faults}.")
         if faults:
-            self.report(f"{source.name}: set aside {', '.join(faults)}.")
+            self.report(f"{source.name}: set aside {faults}.")
 
     def _read(self, path: Path, source: Source) -> Iterator[Columns]:
         live = is_live(path)
@@ -148,20 +151,16 @@ class Traffic:
             elif head.startswith(b"PK\3\4") and path.suffix.lower() in (".zip", ".xlsx"):
                 yield from self._flows(Reader(report=self.report).tables(path), source)
             else:
-                for start, advice in _ADVICE.items():
-                    if re.match(start, head):
-                        raise FlowsieveError(f"{source.name}: {advice}")
-                if b"\0" in head[:64]:
-                    raise _unrecognised(source)
-                yield from self._text(line_blocks(source.name, stream, live), source, live)
+                refuse_binary(head, source)
+                yield from self.from_text(line_blocks(source.name, stream, live), source, live)
 
     def _captured(self, capture: Capture, source: Source, live: bool) -> Iterator[Columns]:
         source.kind = layouts.CAPTURE_LAYOUT
         for number, packets in enumerate(capture if live else one_ahead(iter(capture))):
             # A file that begins long before the last one ended does not continue it.
-            if not number and packets.time[0] < self._packets.clock - TCP_IDLE:
-                yield from self._packets.finish()
-            yield from self._packets.add_packets(packets)
+            if not number and packets.time[0] < self.packets.clock - TCP_IDLE:
+                yield from self.packets.finish()
+            yield from self.packets.add_packets(packets)
         source.records = capture.packets
         source.skipped.update({f"frame ({why})": n for why, n in capture.skipped.items()})
 
@@ -178,25 +177,22 @@ class Traffic:
         elif layouts.is_known(names):
             yield from self._flows(Reader(report=self.report).tables(path), source)
         else:
-            raise _unrecognised(source)
+            raise unrecognised(source)
 
-    def _text(self, blocks: Iterator[bytes], source: Source, live: bool) -> Iterator[Columns]:
+    def from_text(self, blocks: Iterator[bytes], source: Source, live: bool) -> Iterator[Columns]:
         head, lines = b"", list[str]()
         for block in blocks:
             head += block
             lines = [line.decode() for line in head.split(b"\n", MAX_LINES_ABOVE_HEADER)[:-1]]
             if header := logs.find_header(lines):
-                source.kind = header.tool + " JSON" * (header.form in ("json", "objects"))
+                source.header = header
                 titles = [line for line in lines[: header.n_lines] if line.strip('#,;\t| "')]
                 if count := sum(
                     line.lstrip('"')[0] != "#" for line in titles if line != header.line
                 ):
                     source.skipped["line above the header"] = count
                 rest = chain([head.split(b"\n", header.n_lines)[-1]], blocks)
-                tables = log_tables(header, rest, _TOOLS[header.tool][0], source)
-                yield from self._logged(
-                    header.tool, tables if live else one_ahead(tables), source, live
-                )
+                yield from self.from_log(rest, source, live)
                 return
             if any(layouts.is_known(re.split("[,;\t|]", line)) for line in lines):
                 reader = Reader(report=self.report)
@@ -208,21 +204,37 @@ class Traffic:
                 break
         if not head.strip():
             raise NoFlows(f"{source.name}: no connections: the file is empty.")
-        raise _unrecognised(source)
+        raise unrecognised(source)
+
+    def from_log(self, blocks: Iterator[bytes], source: Source, live: bool) -> Iterator[Columns]:
+        """The lines after `source.header`."""
+        header = source.header
+        assert header
+        source.kind = header.tool + " JSON" * (header.form in ("json", "objects"))
+        tables = log_tables(header, blocks, _TOOLS[header.tool][0], source)
+        return self._logged(header.tool, tables if live else one_ahead(tables), source, live)
 
     def _logged(
         self, tool: str, tables: Iterator[pa.Table], source: Source, live: bool = True
     ) -> Iterator[Columns]:
         found = _TOOLS[tool][1](Fields(table, source) for table in tables)
         for rows in found if live else one_ahead(found):
-            yield from [rows] if hasattr(rows, "state") else self._records.add(rows)
+            yield from [rows] if hasattr(rows, "state") else self.records.add(rows)
 
     def _flows(self, tables: Iterable[FlowTable], source: Source) -> Iterator[Columns]:
         for table in tables:
             yield from tabular.cicflowmeter_connections(table, source)
 
 
-def _unrecognised(source: Source) -> Unrecognised:
+def refuse_binary(head: bytes, source: Source) -> None:
+    for start, advice in _ADVICE.items():
+        if re.match(start, head):
+            raise FlowsieveError(f"{source.name}: {advice}")
+    if b"\0" in head[:64]:
+        raise unrecognised(source)
+
+
+def unrecognised(source: Source) -> Unrecognised:
     return Unrecognised(
         f"{source.name}: is neither a capture nor a connection log with its header. Expected pcap, "
         "pcapng, Zeek's conn.log, Suricata's EVE, nfdump, Argus, AWS VPC or CICFlowMeter; "

@@ -154,7 +154,8 @@ class Engine:
         if "file" in columns.names:
             values["file"] = pa.repeat(table.name, len(batch))
         if options.allow is not None:
-            values["allowed"] = options.allow.matches(batch.identifiers, verdicts > 0)
+            is_allowed = options.allow.matches(batch.identifiers, verdicts > 0)
+            values["allowed"] = is_allowed | options.allow.suppresses(values, verdicts > 0)
         if options.explain:
             benign = np.array(manifest.typical_benign, np.float32)
             values["explanation"] = explain(

@@ -17,10 +17,11 @@ _MAX_SLOTS = 60
 # Of TCP over IPv4, with the options of a SYN.
 _HEADER_BYTES = 60
 _KEY = ("window", "src", "dst", "service")
-# The other columns are sums. `tag` is a simulated connection's origin.
+# The other columns are sums. `tag` is a simulated connection's origin, and `heard` is when a
+# followed one was read.
 _MERGES: dict[str, np.ufunc] = {
     **dict.fromkeys(("first", "low_src_port"), np.minimum),
-    **dict.fromkeys(("last", "end", "high_src_port", "tag"), np.maximum),
+    **dict.fromkeys(("last", "end", "high_src_port", "tag", "heard"), np.maximum),
     "slots": np.bitwise_or,
 }
 
@@ -144,7 +145,7 @@ def from_connections(rows: Columns) -> Columns:
     for name, unit in (("seconds", 0.01), ("src_bytes", 1), ("dst_bytes", 1)):
         logarithm = np.log1p(sums[name] / np.float32(unit)) * has_data
         sums |= {f"log_{name}": logarithm, f"square_{name}": logarithm**2}
-    return rows.only("src", "dst", *{"tag"} & vars(rows).keys()).with_(
+    return rows.only("src", "dst", *{"tag", "heard"} & vars(rows).keys()).with_(
         # An ICMP connection has its type where others have the source's port.
         service=service_of(rows.protocol, np.where(icmp, rows.src_port, rows.dst_port)),
         first=rows.start,

@@ -173,12 +173,12 @@ def candidates(connections: Iterable[Columns], windows: Windows) -> Iterator[Can
     """The one way from connections to features, in training and in detection."""
     for rows in connections:
         for closed in windows.add(rows):
-            yield from _described(closed)
+            yield from described(closed)
     for closed in windows.finish():
-        yield from _described(closed)
+        yield from described(closed)
 
 
-def _described(window: Closed) -> Iterator[Candidates]:
+def described(window: Closed) -> Iterator[Candidates]:
     rows, around = window.tallies, _Surroundings(window.tallies)
     for view in VIEWS:
         at = np.flatnonzero(around.is_enough(view, rows))

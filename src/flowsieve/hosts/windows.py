@@ -1,7 +1,8 @@
 """Collect connections in windows of a minute, an hour and a day, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ LENGTHS = (60, 3600, 86_400)
 MAX_TALLIES = 400_000
 # An address with this share of them is flooded, or scans.
 _CROWDED_SHARE = 1 / 40
+_HOUR = 3600
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Closed:
 class _Level:
     seconds: int
     slot: int
+    room: int
     parts: list[Columns] = field(default_factory=list)
 
     def take(self) -> Columns:
@@ -41,13 +44,29 @@ class _Level:
 class Windows:
     """Windows stay open until there is no more room, so the input may come in any order."""
 
-    def __init__(self, lengths: Sequence[int] = LENGTHS):
+    def __init__(self, lengths: Sequence[int] = LENGTHS, rooms: Sequence[int] = ()):
+        """`rooms` are the most tallies for the first lengths, where not MAX_TALLIES."""
+        rooms = (*rooms, *[MAX_TALLIES] * len(lengths))
         self._levels = [
-            _Level(length, tallies.slot_length(length, shorter))
-            for length, shorter in zip(lengths, (0, *lengths), strict=False)
+            _Level(length, tallies.slot_length(length, shorter), room)
+            for length, shorter, room in zip(lengths, (0, *lengths), rooms, strict=False)
         ]
-        # The lengths of the windows that had to end before their time.
-        self.ended_early: set[int] = set()
+        # The lengths of the windows that had to end before their time, and their tallies' limit.
+        self.ended_early: dict[int, int] = {}
+
+    @property
+    def lengths(self) -> list[int]:
+        return [level.seconds for level in self._levels]
+
+    @property
+    def held(self) -> list[list[Columns]]:
+        """For each length, the list in which its open tallies lie."""
+        return [level.parts for level in self._levels]
+
+    def copy(self) -> "Windows":
+        other = copy(self)
+        other._levels = [replace(level, parts=list(level.parts)) for level in self._levels]
+        return other
 
     def add(self, connections: Columns) -> Iterator[Closed]:
         if len(connections):
@@ -58,22 +77,37 @@ class Windows:
             if level.parts:
                 yield from self._close(at, level.take())
 
+    def retire(self, now: float) -> Iterator[Closed]:
+        """Close the windows that have long got nothing, by the clock of the column `heard`.
+
+        That is the reader's clock, so neither a replay nor a wrong time closes a window.
+        """
+        for at, level in enumerate(self._levels):
+            if level.parts:
+                rows = level.take() if len(level.parts) > 1 else level.parts.pop()
+                windows = Groups(rows.window)
+                # A longer window also waits for what the shorter ones still hold.
+                since = now - level.seconds - (1 + 2 * at) * _HOUR
+                is_over = (windows.reduce(np.maximum, rows.heard) < since)[windows.of_row]
+                level.parts += filter(len, [rows[~is_over] if is_over.any() else rows])
+                yield from self._close(at, rows[is_over])
+
     def _add(self, at: int, rows: Columns) -> Iterator[Closed]:
         level = self._levels[at]
         level.parts.append(tallies.placed(rows, level.seconds, level.slot))
         del rows
-        if sum(map(len, level.parts)) <= MAX_TALLIES:
+        if sum(map(len, level.parts)) <= level.room:
             return
         present = np.quantile(level.parts[-1].window, 0.75, method="nearest")
         rows = level.take()
         distance = abs(rows.window - present)
-        is_far = distance >= max(_least_of_the_farthest(distance, MAX_TALLIES // 4), 1)
+        is_far = distance >= max(_least_of_the_farthest(distance, level.room // 4), 1)
         is_crowded = np.zeros(len(rows), bool)
-        if np.count_nonzero(~is_far) > MAX_TALLIES * 3 // 4:
-            is_crowded = _is_crowded(rows) & ~is_far
-            if np.count_nonzero(~is_far & ~is_crowded) > MAX_TALLIES * 3 // 4:
+        if np.count_nonzero(~is_far) > level.room * 3 // 4:
+            is_crowded = _is_crowded(rows, level.room) & ~is_far
+            if np.count_nonzero(~is_far & ~is_crowded) > level.room * 3 // 4:
                 is_far, is_crowded = is_far | True, is_crowded & False
-                self.ended_early.add(level.seconds)
+                self.ended_early[level.seconds] = level.room * 3 // 4
         level.parts.append(rows[~is_far & ~is_crowded])
         far, crowded = rows[is_far], rows[is_crowded]
         del rows
@@ -94,7 +128,7 @@ def _least_of_the_farthest(distance: Array, n_kept: int) -> float:
     return float(np.partition(distance, n_kept)[n_kept]) if len(distance) > n_kept else np.inf
 
 
-def _is_crowded(rows: Columns) -> Array:
+def _is_crowded(rows: Columns, room: int) -> Array:
     ends = (Groups(hashed(rows.window, end)) for end in (rows.src, rows.dst))
     sizes = [groups.sum()[groups.of_row] for groups in ends]
-    return np.asarray(np.maximum(*sizes) > MAX_TALLIES * _CROWDED_SHARE)
+    return np.asarray(np.maximum(*sizes) > room * _CROWDED_SHARE)

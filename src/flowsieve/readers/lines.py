@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
+from typing import TypeVar
 
 from flowsieve.errors import FlowsieveError
 
 MAX_LINE_BYTES = 256 * 1024
 MAX_UNPACKED_BYTES = 64 * 1024**3
-_BLOCK_BYTES = 4 * 1024**2
+BLOCK_BYTES = 4 * 1024**2
+_Read = TypeVar("_Read")
 
 
 def too_large(source: str) -> FlowsieveError:
@@ -20,7 +22,7 @@ def line_blocks(source: str, stream: BufferedIOBase, live: bool) -> Iterator[byt
     """Yield UTF-8 blocks that end in a line feed. A live stream yields lines as they arrive."""
     read = stream.read1 if live else stream.read
     rest, total, ending = b"", 0, b""
-    while chunk := next_chunk(read, _BLOCK_BYTES):
+    while chunk := next_chunk(read, BLOCK_BYTES):
         total += len(chunk)
         if total > MAX_UNPACKED_BYTES:
             raise too_large(source)
@@ -33,12 +35,12 @@ def line_blocks(source: str, stream: BufferedIOBase, live: bool) -> Iterator[byt
         _check_line_lengths(source, data, ending or b"\n")
         rest = data[end:]
         if end:
-            yield _clean(data[:end], ending)
+            yield clean_lines(data[:end], ending)
     if rest:
-        yield _clean(rest + (ending or b"\n"), ending or b"\n")
+        yield clean_lines(rest + (ending or b"\n"), ending or b"\n")
 
 
-def next_chunk(read: Callable[[int], bytes], size: int) -> bytes:
+def next_chunk(read: Callable[[int], _Read], size: int) -> _Read:
     try:
         return read(size)
     except OSError:
@@ -59,7 +61,7 @@ def _check_line_lengths(source: str, data: bytes, ending: bytes) -> None:
             )
 
 
-def _clean(block: bytes, ending: bytes) -> bytes:
+def clean_lines(block: bytes, ending: bytes = b"\n") -> bytes:
     block = block.replace(b"\r", b"" if ending == b"\n" else b"\n")
     if block.isascii():
         return block

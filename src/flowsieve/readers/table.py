@@ -99,6 +99,8 @@ class FlowTable:
         # Recognised from the first batch unless named. None for tables of other kinds.
         self.exporter = exporters.named(exporter) if exporter else None
         self.rows = 0
+        # Whether each garbled line is reported by its number, or only counted.
+        self.names_lines = True
         self.set_aside: Counter[str] = Counter()
         self._parser, self._report, self._unit = parser, report, unit
         self._guard, self._read_ahead = guard or nullcontext(), read_ahead
@@ -161,7 +163,7 @@ class FlowTable:
         for line, reason, detail in piece.garbled:
             self.set_aside[reason] += 1
             self._reported += 1
-            if self._reported <= MAX_REPORTED_LINES:
+            if self.names_lines and self._reported <= MAX_REPORTED_LINES:
                 self._report(f"{self.name}: {self._unit} {line} set aside: {reason} ({detail})")
         garbled_before = np.searchsorted([bad.line for bad in piece.garbled], piece.lines)
         rows = self._numbered + 1 + np.arange(len(piece.lines)) + garbled_before

@@ -32,7 +32,8 @@ class EveWriter:
     ):
         self._stream, self._manifest, self._output = stream, manifest, output
         self._live, self._warn = live, warn
-        self._groups = OpenGroups(output.window_seconds, output.lateness_seconds if live else None)
+        patience = output.window_seconds + output.lateness_seconds
+        self._groups = OpenGroups(output.window_seconds, patience if live else None)
         self._times: AlarmTimes | None = None
         self._lock, self._closed = threading.Lock(), threading.Event()
         # Reading a quiet stream blocks, so another thread writes the alerts that fall due meanwhile.
@@ -69,35 +70,37 @@ class EveWriter:
 
     def _write(self, groups: list[Group]) -> None:
         if groups:
-            self._stream.write("".join(f"{json.dumps(self._event(g))}\n" for g in groups).encode())
+            events = (alarm_event(group, self._manifest) for group in groups)
+            self._stream.write("".join(f"{json.dumps(event)}\n" for event in events).encode())
             self._stream.flush()
 
-    def _event(self, group: Group) -> dict[str, Any]:
-        flow, trained_on = group.first, self._manifest.trained_on
-        protocol: int | None = flow.get("protocol")
-        has_ports = protocol is None or protocol in _WITH_PORTS
-        suffix = " (model trained on simulated data)" if trained_on.simulated else ""
-        event: dict[str, Any] = {
-            "timestamp": _eve_time(flow["time"]),
-            "event_type": "alert",
-            "src_ip": flow.get("src_ip"),
-            "src_port": flow.get("src_port") if has_ports else None,
-            "dest_ip": flow.get("dst_ip"),
-            "dest_port": flow.get("dst_port") if has_ports else None,
-            "proto": _PROTOCOLS.get(protocol, str(protocol)) if protocol else None,
-            "community_id": community_id(flow),
-            "alert": _alert(flow["verdict"], suffix),
-            "flowsieve": {
-                "class": flow["verdict"],
-                "count": group.count,
-                "dest_ips": group.n_targets,
-                "dest_ports": len(group.ports),
-                "last_seen": _eve_time(group.last_time),
-                "attack_probability": group.attack_probability,
-                **{name: flow[name] for name in ("file", "row", "explanation") if name in flow},
-            },
-        }
-        return {name: value for name, value in event.items() if value is not None}
+
+def alarm_event(group: Group, manifest: Manifest) -> dict[str, Any]:
+    flow, trained_on = group.first, manifest.trained_on
+    protocol: int | None = flow.get("protocol")
+    has_ports = protocol is None or protocol in _WITH_PORTS
+    suffix = " (model trained on simulated data)" if trained_on.simulated else ""
+    event: dict[str, Any] = {
+        "timestamp": _eve_time(flow["time"]),
+        "event_type": "alert",
+        "src_ip": flow.get("src_ip"),
+        "src_port": flow.get("src_port") if has_ports else None,
+        "dest_ip": flow.get("dst_ip"),
+        "dest_port": flow.get("dst_port") if has_ports else None,
+        "proto": _PROTOCOLS.get(protocol, str(protocol)) if protocol else None,
+        "community_id": community_id(flow),
+        "alert": _alert(flow["verdict"], suffix),
+        "flowsieve": {
+            "class": flow["verdict"],
+            "count": group.count,
+            "dest_ips": group.n_targets,
+            "dest_ports": len(group.ports),
+            "last_seen": _eve_time(group.last_time),
+            "attack_probability": group.attack_probability,
+            **{name: flow[name] for name in ("file", "row", "explanation") if name in flow},
+        },
+    }
+    return {name: value for name, value in event.items() if value is not None}
 
 
 def _alert(name: str, suffix: str = "", severity: int = 2) -> dict[str, Any]:

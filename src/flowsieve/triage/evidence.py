@@ -9,6 +9,7 @@ import pandas as pd
 
 from flowsieve.capture.decode import ICMP, ICMP6, SCTP, TCP, UDP
 from flowsieve.connections.pairing import SECOND
+from flowsieve.detector.allow import AllowList
 from flowsieve.hosts import ports, traits
 from flowsieve.triage.findings import Finding, Span
 from flowsieve.triage.incidents import Incident
@@ -70,6 +71,12 @@ def _service(services: Span) -> str | None:
         return None
     name = _PROTOCOLS.get(protocol, f"protocol {protocol}")
     return name if port is None else f"{name}/{port}"
+
+
+def reason_to_suppress(incident: Incident, allow: AllowList | None) -> str | None:
+    whole = incident.whole
+    facts = (whole.sources.network, whole.targets.network, protocol_and_port(whole.services)[1])
+    return allow.reason(traits.KINDS[incident.kind], *facts) if allow else None
 
 
 def _outcome(counts: dict[str, int]) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
+from ipaddress import IPv6Address, IPv6Network, ip_network
 from typing import NamedTuple
 
 import numpy as np
 
 from flowsieve.capture.arrays import Array, Columns
 from flowsieve.connections.pairing import SECOND
+from flowsieve.detector.allow import Network
 from flowsieve.hosts import ports, traits
 from flowsieve.hosts.traits import Candidates, View, busy_slots
 
-Network = IPv4Network | IPv6Network
 # Addresses that share less than this are just many. IPv4 is mapped into IPv6.
 _WIDEST_IPV4, _WIDEST_IPV6 = 96 + 16, 48
 _CURVE_POINTS = 60

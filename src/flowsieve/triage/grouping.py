@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any
 
@@ -38,16 +38,23 @@ _Key = tuple[int, str | None, str | None, str]
 class OpenGroups:
     """Exporters write a flow when it ends, stamped with its start, so flows come out of order.
 
-    A stream's group therefore stays open for a window and `lateness_seconds` from its first
-    alarm's arrival, by whichever clock gets there first. Without a lateness it stays to the end.
+    A stream's group therefore stays open for `patience_seconds` from its first alarm's
+    arrival, by whichever clock gets there first. Without them it stays to the end.
     """
 
-    def __init__(self, window_seconds: int, lateness_seconds: int | None):
-        self._window = window_seconds * _MICROSECONDS
-        self._patience = None if lateness_seconds is None else window_seconds + lateness_seconds
-        self._groups: dict[_Key, Group] = {}
+    def __init__(self, window_seconds: int, patience_seconds: int | None, held: Iterable[Group] = ()):
+        self._window, self._patience = window_seconds * _MICROSECONDS, patience_seconds
+        self._groups = {self._key(one.first): replace(one, opened_here=monotonic()) for one in held}
         self._recent: deque[int] = deque(maxlen=_RECENT_FLOWS)
         self._clock: int | None = None
+
+    @property
+    def held(self) -> list[Group]:
+        return list(self._groups.values())
+
+    def _key(self, alarm: Alarm) -> _Key:
+        window = alarm["time"] // self._window
+        return window, alarm.get("src_ip"), alarm.get("dst_ip"), alarm["verdict"]
 
     def advance(self, flow_times: Iterable[int]) -> None:
         self._recent.extend(flow_times)
@@ -55,8 +62,7 @@ class OpenGroups:
 
     def add(self, alarms: Iterable[Alarm]) -> None:
         for alarm in alarms:
-            time = alarm["time"]
-            key = (time // self._window, alarm.get("src_ip"), alarm.get("dst_ip"), alarm["verdict"])
+            time, key = alarm["time"], self._key(alarm)
             if key not in self._groups:
                 self._groups[key] = Group(alarm, time, self._clock or time, monotonic())
             group = self._groups[key]

@@ -14,10 +14,10 @@ from flowsieve.detector.allow import AllowList
 from flowsieve.detector.behaviour import SENSITIVITIES, HostEngine
 from flowsieve.errors import FlowsieveError
 from flowsieve.hosts.tallies import is_between_hosts
-from flowsieve.hosts.traits import Candidates, candidates
-from flowsieve.hosts.windows import MAX_TALLIES, Windows
+from flowsieve.hosts.traits import Candidates, candidates, described
+from flowsieve.hosts.windows import Closed, Windows
 from flowsieve.readers.table import one_ahead
-from flowsieve.triage.evidence import lasting
+from flowsieve.triage.evidence import lasting, reason_to_suppress
 from flowsieve.triage.findings import findings
 from flowsieve.triage.incidents import MAX_TRAILS, Incident, Incidents
 
@@ -38,7 +38,7 @@ class Hunt:
     unjudged: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self._incidents, self._hosts = Incidents(), np.zeros(0, np.uint64)
+        self.incidents, self._hosts = Incidents(), np.zeros(0, np.uint64)
 
     @classmethod
     def of(cls, engine: HostEngine, sensitivity: str, allow: AllowList | None = None) -> "Hunt":
@@ -67,11 +67,31 @@ class Hunt:
                 is_kept &= np.logical_not(applies)
             yield rows if is_kept.all() else rows[is_kept]
 
-    def run(self, batches: Iterable[Columns]) -> list[Incident]:
-        for found in one_ahead(candidates(self._judgeable(batches), self.windows)):
+    def _take(self, groups: Iterable[Candidates]) -> None:
+        for found in groups:
             for finding in findings(found, *self.judge(found)):
-                self._incidents.add(finding)
-        return self._incidents.worst_first()
+                self.incidents.add(finding)
+
+    def run(self, batches: Iterable[Columns]) -> list[Incident]:
+        self._take(one_ahead(candidates(self._judgeable(batches), self.windows)))
+        return self.incidents.worst_first()
+
+    def judge_closed(self, windows: Iterable[Closed]) -> None:
+        for closed in windows:
+            self._take(described(closed))
+
+    def add(self, batches: Iterable[Columns]) -> None:
+        """Like `run`, but more is to come."""
+        for rows in self._judgeable(batches):
+            self.judge_closed(self.windows.add(rows))
+
+    def so_far(self, last: Iterable[Columns]) -> list[Incident]:
+        """The incidents if the input ended with `last`. Nothing changes."""
+        trial = Hunt(self.judge, self.windows.copy(), self.allow)
+        trial.incidents = Incidents(self.incidents.trails)
+        trial.add(last)
+        trial.judge_closed(trial.windows.finish())
+        return trial.incidents.worst_first()
 
     @property
     def hosts(self) -> str:
@@ -81,10 +101,10 @@ class Hunt:
     def limits_met(self) -> Iterator[str]:
         if early := self.windows.ended_early:
             yield (
-                f"Windows of {lasting(min(early))} held over {MAX_TALLIES * 3 // 4:,} conversations "
+                f"Windows of {lasting(min(early))} held over {early[min(early)]:,} conversations "
                 "and were judged in parts, so a slow attack may have been missed."
             )
-        if left_out := self._incidents.left_out:
+        if left_out := self.incidents.left_out:
             yield f"{left_out:,} findings after the first {MAX_TRAILS:,} are in no incident."
 
 
@@ -98,6 +118,12 @@ class Result:
     notes: list[str]
 
 
+def lacking(things: list[str]) -> Iterator[str]:
+    if lacks := "; ".join(things):
+        matters = any(word in lacks for word in ("direction", "flags", "sampled"))
+        yield f"The input lacks {lacks}." + " Attacks are harder to tell." * matters
+
+
 def examine(
     traffic: Traffic, hunt: Hunt, show: Callable[[int], None] = lambda count: None
 ) -> Result:
@@ -109,7 +135,9 @@ def examine(
             show(survey.connections)
             yield rows
 
-    incidents, found = hunt.run(one_ahead(surveyed())), survey.found()
+    every, found = hunt.run(one_ahead(surveyed())), survey.found()
+    reasons = [reason_to_suppress(one, hunt.allow) for one in every]
+    incidents = [one for one, reason in zip(every, reasons, strict=True) if not reason]
     survey.require_connections()
     untimed = hunt.unjudged.pop(UNTIMED, 0)
     if untimed == survey.connections:
@@ -117,10 +145,12 @@ def examine(
     caveats = list(hunt.limits_met())
     if untimed:
         caveats.append(f"{untimed:,} connections have no usable time, and were not judged.")
-    if lacks := "; ".join(found["lacks"]):
-        matters = any(word in lacks for word in ("direction", "flags", "sampled"))
-        caveats.append(f"The input lacks {lacks}." + " Attacks are harder to tell." * matters)
-    left_out = {"Connections not judged": hunt.unjudged, "Set aside": found["set_aside"]}
+    caveats += lacking(found["lacks"])
+    left_out = {
+        "Connections not judged": hunt.unjudged,
+        "Set aside": found["set_aside"],
+        "Incidents suppressed": Counter(f"({reason})" for reason in reasons if reason),
+    }
     notes = [f"{title}: {listed(counts)}." for title, counts in left_out.items() if listed(counts)]
     examined = (
         f"{survey.connections:,} connections among {hunt.hosts} hosts, from {found['first'][:19]}Z "

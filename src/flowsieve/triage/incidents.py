@@ -75,6 +75,11 @@ def _group_of(finding: Finding) -> Hashable:
     )
 
 
+def _key_of(finding: Finding) -> Hashable:
+    period = _HOUR if finding.window_seconds * SECOND < _HOUR else _DAY
+    return _group_of(finding), finding.window_seconds, finding.first // period
+
+
 @dataclass(frozen=True)
 class Incident:
     trails: list[Trail]
@@ -113,8 +118,19 @@ class Incident:
         earliest = min(self.trails, key=lambda trail: (trail.first, trail.sources, trail.targets))
         key = _site(earliest.targets) if self.is_background else _attack_of(earliest)
         source = _single_source(self) if self.kind in (FLOOD, SLOW) else None
-        named = (self.is_background, key, source, earliest.first // _HOUR)
-        return hashlib.sha256(repr(named).encode()).hexdigest()[:12]
+        return _digest((self.is_background, key, source, earliest.first // _HOUR))
+
+    @property
+    def marks(self) -> list[str]:
+        """What it shares with itself as it was earlier, even if its kind or its start has changed."""
+        if self.is_background:
+            return [_digest(_site(self.whole.lead.targets))]
+        latest_first = sorted(self.trails, key=lambda trail: -trail.end)
+        return list(dict.fromkeys(_digest(_group_of(trail.lead)) for trail in latest_first))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
 
 
 def _single_source(incident: Incident) -> int | None:
@@ -202,17 +218,20 @@ def _with_background_folded(incidents: list[Incident]) -> Iterator[Incident]:
 
 
 class Incidents:
-    def __init__(self) -> None:
-        self._trails: dict[Hashable, Trail] = {}
+    def __init__(self, trails: Iterable[Trail] = ()) -> None:
+        # The one that grew last comes last.
+        self._trails = {_key_of(trail.lead): trail for trail in trails}
         self.left_out = 0
 
+    @property
+    def trails(self) -> list[Trail]:
+        return list(self._trails.values())
+
     def add(self, finding: Finding) -> None:
-        period = _HOUR if finding.window_seconds * SECOND < _HOUR else _DAY
-        key = (_group_of(finding), finding.window_seconds, finding.first // period)
-        spans = (finding.sources, finding.targets, finding.services)
+        key, spans = _key_of(finding), (finding.sources, finding.targets, finding.services)
         trail = Trail(finding, *spans, finding.first, finding.end, finding.counts["connections"])
         if key in self._trails:
-            self._trails[key] += trail
+            self._trails[key] = self._trails.pop(key) + trail
         elif len(self._trails) < MAX_TRAILS:
             self._trails[key] = trail
         else:

@@ -1,0 +1,1 @@
+"""Follow growing input, and tell of attacks while they happen."""
