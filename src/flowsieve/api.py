@@ -13,10 +13,14 @@ from flowsieve.errors import require_full_install
 
 
 def detector_folder(model: str) -> Path:
-    """An exported folder, or a copy of what is behind a registry URI."""
+    """An exported folder, or the one that holds what is behind a registry URI."""
     if ":/" not in model or Path(model).exists():
         return Path(model)
     require_full_install(model, ", or name the folder of an exported detector")
+    from flowsieve.tracking.lookup import stored_folder
+
+    if folder := stored_folder(model):
+        return folder
     # Imported here because MLflow takes seconds to load, and an exported detector needs none.
     from flowsieve.tracking.store import fetch
 

@@ -122,7 +122,7 @@ Recordings = Annotated[
     list[Path],
     Argument(metavar="FILE...", help="Captures, logs and folders; - is standard input."),
 ]
-Allow = Annotated[Path | None, Option(help="A file of addresses and networks to expect alarms of.")]
+Allow = Annotated[Path | None, Option(help="A file of addresses, networks and suppressions.")]
 
 
 class IncidentFormat(StrEnum):
@@ -136,6 +136,11 @@ class Sensitivity(StrEnum):
     low = "low"
     normal = "normal"
     high = "high"
+
+
+SensitivityOption = Annotated[
+    Sensitivity, Option(help="A higher one finds more attacks, and raises more false alarms.")
+]
 
 
 class EntryPoint(StrEnum):
@@ -199,9 +204,7 @@ def detect(
     format: Annotated[
         IncidentFormat | None, Option(help="[default: by the suffix of -o, else table]")
     ] = None,
-    sensitivity: Annotated[
-        Sensitivity, Option(help="A higher one finds more attacks, and raises more false alarms.")
-    ] = Sensitivity.normal,
+    sensitivity: SensitivityOption = Sensitivity.normal,
     allow: Allow = None,
     model: Annotated[
         str | None,
@@ -220,6 +223,53 @@ def detect(
     hunt = Hunt.of(_load_for_hosts(model), sensitivity, AllowList(allow) if allow else None)
     if report_incidents(Traffic(files, console.warn, time_zone, date_order), hunt, out, format):
         raise typer.Exit(INCIDENT_EXIT_STATUS)
+
+
+@_command(DETECT, "flowsieve watch zeek-logs/ -o eve.json")
+def watch(
+    places: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="Logs, captures, folders and pipes; - is standard input."),
+    ],
+    out: Annotated[
+        Path | None,
+        Option("-o", "--out", help="The file to append EVE alerts to. [default: standard output]"),
+    ] = None,
+    sensitivity: SensitivityOption = Sensitivity.normal,
+    allow: Allow = None,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            metavar="URI|DIR",
+            help="A detector of flows to run too, or one of hosts. Give it once for each.",
+        ),
+    ] = None,
+    once: Annotated[bool, Option("--once", help="Read what is there, and end.")] = False,
+    heartbeat: Annotated[
+        int, Option(min=1, metavar="SECONDS", help="The time between heartbeat lines.")
+    ] = 60,
+    silence: Annotated[
+        int, Option(min=1, metavar="SECONDS", help="Warn after so long without a record.")
+    ] = 300,
+    metrics_port: Annotated[
+        int | None,
+        Option(min=1, max=65535, metavar="PORT", help="Serve Prometheus metrics on loopback."),
+    ] = None,
+    exporter: Exporter = None,
+    time_zone: LogZone = None,
+    date_order: LogDateOrder = None,
+    quiet: Quiet = False,
+) -> None:
+    """Follow growing logs and captures, and report attacks as they come."""
+    from flowsieve.commands.watch import watch_paths
+    from flowsieve.follow.watcher import Plan
+    from flowsieve.output.destination import Output
+
+    output = Output(out, "eve", time_zone=time_zone or "UTC", date_order=date_order)
+    plan = Plan(
+        list(dict.fromkeys(places)), output, sensitivity, exporter, once, heartbeat, silence
+    )
+    watch_paths(plan, model or [], allow, metrics_port)
 
 
 @_command(DETECT, "flowsieve inspect flows.csv")

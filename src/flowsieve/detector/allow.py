@@ -92,7 +92,9 @@ class Suppression:
             raise fault(f"it has no {empty[0]}")
         if not given.keys() - {"reason", "until"}:
             raise fault("it names no kind, source, target or port")
-        if (port := given.get("port")) and not (re.fullmatch(r"\d{1,5}", port) and int(port) < 2**16):
+        if (port := given.get("port")) and not (
+            re.fullmatch(r"\d{1,5}", port) and int(port) < 2**16
+        ):
             raise fault(f"{port[:60]!r} is no port")
         try:
             until = date.fromisoformat(given["until"]) if "until" in given else None
@@ -101,7 +103,9 @@ class Suppression:
         source, target = (
             _network(given[end], place) if end in given else None for end in ("source", "target")
         )
-        return cls(given["reason"], given.get("kind"), source, target, int(port) if port else None, until)
+        return cls(
+            given["reason"], given.get("kind"), source, target, int(port) if port else None, until
+        )
 
     @property
     def has_expired(self) -> bool:
@@ -169,7 +173,9 @@ class AllowList:
             elif label_key(one.kind or "") not in known:
                 yield f"{self.path}: no detector in use here reports the kind {one.kind!r}."
 
-    def suppresses(self, results: dict[str, pa.Array], is_alarm: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def suppresses(
+        self, results: dict[str, pa.Array], is_alarm: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
         suppressed = np.zeros(len(is_alarm), bool)
         if self.suppressions:
             columns = [
@@ -178,7 +184,8 @@ class AllowList:
             ]
             alarms = list(zip(*columns, strict=True))
             reasons = {
-                one: self.reason(one[0], _host(one[1]), _host(one[2]), one[3]) for one in set(alarms)
+                one: self.reason(one[0], _host(one[1]), _host(one[2]), one[3])
+                for one in set(alarms)
             }
             suppressed[is_alarm] = [bool(reasons[one]) for one in alarms]
         return suppressed

@@ -3,7 +3,6 @@
 They are polled, because notifications are lost on network file systems and between runs.
 """
 
-import io
 import os
 import re
 import stat
@@ -11,18 +10,27 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
 from flowsieve.connections.sources import Unrecognised, files_inside, in_natural_order
 from flowsieve.errors import FlowsieveError
-from flowsieve.follow.positions import HEAD_BYTES, Cursor, Position, Signature, Take, find
+from flowsieve.follow.positions import (
+    BUSY_SECONDS,
+    HEAD_BYTES,
+    Cursor,
+    Position,
+    Signature,
+    Take,
+    find,
+)
 from flowsieve.readers.containers import printable, unpacked
 from flowsieve.readers.lines import BLOCK_BYTES, next_chunk
 from flowsieve.readers.reader import NamingFaults
 
-# Seconds after its last change in which a file's writer may be at work, or may well return.
-_BUSY, _PACKING, _RECENT = 1, 10, 60
+# Seconds after its last change in which a file may still be compressed, or its writer may return.
+_PACKING, _RECENT = 10, 60
 _REMEMBERED_SECONDS = 86_400
 _MAX_HELD = 200
 
@@ -31,6 +39,11 @@ def _is_rotation(name: str, of: str) -> bool:
     """As conn.log.1, conn.log.gz and conn.2030-01-31.log are of conn.log."""
     named = "|".join(map(re.escape, (of, os.path.splitext(of)[0])))
     return bool(re.fullmatch(rf"({named})([._-]\d.*|\.old|\.gz|\.bz2|\.xz|\.zst)", name))
+
+
+def _stem(name: str) -> str:
+    """What a log has in common with its rotations."""
+    return os.path.join(os.path.dirname(name), re.split(r"[._-]?\d|\.", os.path.basename(name))[0])
 
 
 class _File(NamedTuple):
@@ -72,13 +85,16 @@ class Feeds:
         self._passed: set[Signature] = set()
         self._refused: dict[int, bytes] = {}
         self._unknown_stems: set[str] = set()
+        self._latest = {_stem(one.origin): one for one in self.positions}
+        # Positions whose name now has other content, and since when.
+        self._replaced: list[tuple[Position, float]] = []
 
     def read(self) -> Iterator[None]:
         """One round, oldest file first. It pauses wherever the positions may be saved."""
+        self._now = time.time()
         files = self._with_those_gone({one.status.st_ino: one for one in self._listed()})
         waiting = self._not_done(files)
         waiting.sort(key=lambda one: (one.status.st_mtime_ns, in_natural_order(one.path)))
-        self.behind = 0
         known = {one.inode: one.offset for one in self.positions}
         unread = [max(one.status.st_size - known.get(one.status.st_ino, 0), 0) for one in waiting]
         self.behind = sum(unread)
@@ -96,7 +112,9 @@ class Feeds:
 
     def _listed(self) -> Iterator[_File]:
         def report(error: OSError) -> None:
-            self.warn(f"{printable(error.filename)}: {error.strerror}. It is tried again and again.")
+            self.warn(
+                f"{printable(error.filename)}: {error.strerror}. It is tried again and again."
+            )
 
         for path in self.paths:
             is_folder = os.path.isdir(path)
@@ -119,7 +137,9 @@ class Feeds:
                 if is_alike and other not in self.paths and not self.is_own(other):
                     with suppress(OSError):
                         if stat.S_ISREG((status := entry.stat()).st_mode):
-                            is_new = status.st_mtime > self.began and _is_rotation(entry.name, path.name)
+                            is_new = status.st_mtime > self.began and _is_rotation(
+                                entry.name, path.name
+                            )
                             yield _File(other, status, is_new or status.st_ino in self._held)
 
     def _with_those_gone(self, files: dict[int, _File]) -> list[_File]:
@@ -129,9 +149,9 @@ class Feeds:
             if inode not in files:
                 files[inode], self.has_lost_sight = _File(path, status, is_gone=True), True
             is_named = files[inode].path in self.paths and not files[inode].is_gone
-            if time.time() - status.st_ctime > _RECENT and not is_named:
-                if files[inode].signature in self._passed or self._is_done(files[inode]):
-                    os.close(self._held.pop(inode)[0])
+            is_idle = time.time() - status.st_ctime > _RECENT
+            if is_idle and not is_named and files[inode].signature in self._passed:
+                os.close(self._held.pop(inode)[0])
         for inode, file in files.items():
             is_live = file.path in self.paths or file.age < _RECENT
             is_new = inode not in self._held and file.is_wanted and not file.is_gone
@@ -140,19 +160,130 @@ class Feeds:
                     self._held[inode] = os.open(file.path, os.O_RDONLY), file.path
         return list(files.values())
 
-    def _is_done(self, file: _File) -> bool:
-        return any(file.signature in position.files for position in self.positions)
-
     def _not_done(self, files: list[_File]) -> list[_File]:
         """Also notes where each position now is, and forgets those whose files are long gone."""
-        present, now = {one.signature: one for one in files}, time.time()
+        present = {one.signature: one for one in files}
         self._passed &= present.keys()
         self._refused = {at: self._refused[at] for at, _, _ in present if at in self._refused}
-        self._unseen = list(self.positions)
-        done = set(self._passed)
+        self.left_out &= {printable(one.path) for one in files}
         for position in self.positions:
             position.files = [one for one in position.files if one in present]
-            done.update(position.files)
+            self._passed.update(position.files)
             if position.files:
-                position.last_seen = now
-        return [one for one in files if one.signature not in done]
+                self._note(position, present[position.files[-1]])
+        # Time in which this program was not running does not count.
+        since = max((one.last_seen for one in self.positions), default=0) - _REMEMBERED_SECONDS
+        waiting = [one for one in files if one.signature not in self._passed]
+        if not waiting:
+            self.positions[:] = [one for one in self.positions if one.last_seen >= since]
+        return waiting
+
+    def _note(self, position: Position, file: _File) -> None:
+        position.name = "" if file.is_gone else printable(file.path)
+        position.inode, position.last_seen = file.status.st_ino, self._now
+
+    def _read(self, file: _File) -> Iterator[int]:
+        inode = file.status.st_ino
+        where = os.dup(self._held[inode][0]) if inode in self._held else file.path
+        with open(where, "rb") as raw:
+            raw.seek(0)
+            file = file._replace(status=os.fstat(raw.fileno()))
+            if file.status.st_ino != inode:
+                return
+            stream = unpacked(raw)
+            head = next_chunk(stream.read, HEAD_BYTES)
+            if not head or self._refused.get(inode) == head:
+                self._passed.add(file.signature)
+                return
+            cursor = find(self.positions, stream, head, inode)
+            if cursor.is_past_the_end if cursor else not file.is_wanted:
+                self._passed.add(file.signature)
+                return
+            if not cursor:
+                next_chunk(stream.seek, 0)
+            try:
+                yield from self._follow(
+                    file, stream, cursor or self._begin(file), stream is not raw
+                )
+            except FlowsieveError:
+                self._refused[inode] = head
+                raise
+        self.left_out.discard(printable(file.path))
+
+    def _begin(self, file: _File) -> Cursor:
+        name = printable(file.path)
+        position = Position(origin=name, name=name)
+        # After copy-and-truncate, a log goes on without its header.
+        if earlier := self._latest.get(_stem(name)):
+            own, other = os.path.basename(name), os.path.basename(earlier.origin)
+            if own == other or _is_rotation(own, other) or _is_rotation(other, own):
+                kept = {"header", "columns", "exporter", "date_order"}
+                position = position.model_copy(update={key: getattr(earlier, key) for key in kept})
+        return Cursor(position)
+
+    def _follow(
+        self, file: _File, stream: BufferedReader, cursor: Cursor, is_packed: bool
+    ) -> Iterator[int]:
+        position, rest, is_end = cursor.position, b"", False
+        has_moved = file.is_gone or printable(file.path) != position.origin
+        is_finished = is_packed or self.once or (has_moved and file.age > _RECENT)
+        self._note(position, file)
+        while not is_end:
+            # Only so far as it reached when opened, or a fast writer would hold up all others.
+            left = BLOCK_BYTES if is_packed else file.status.st_size - position.offset - len(rest)
+            chunk = next_chunk(stream.read, max(min(left, BLOCK_BYTES), 0))
+            data, is_end = rest + chunk, not chunk or (not is_packed and len(chunk) == left)
+            is_last, is_busy = is_end and is_finished, not is_end or file.age < BUSY_SECONDS
+            used = self.take(position, data, is_last, is_busy and not is_last) if data else 0
+            rest = data[used:]
+            if used:
+                if not position.offset:
+                    self._register(position)
+                cursor.advance(data[:used])
+                position.files = []
+                yield used
+        if is_finished or not rest:
+            position.files.append(file.signature)
+            self._passed.add(file.signature)
+        elif file.age > _RECENT:
+            self.warn(f"{printable(file.path)}: ends in half a record, whose rest is waited for.")
+
+    def _register(self, position: Position) -> None:
+        earlier = self._latest.get(_stem(position.origin))
+        if earlier and earlier.name == position.origin:
+            self._replaced.append((earlier, self._now))
+        self.positions.append(position)
+        if not (
+            earlier and _is_rotation(*map(os.path.basename, (position.origin, earlier.origin)))
+        ):
+            self._latest[_stem(position.origin)] = position
+
+    def _leave_out(self, file: _File, error: FlowsieveError) -> None:
+        name = printable(file.path)
+        if not os.path.lexists(file.path) and not file.is_gone:
+            return
+        if isinstance(error, Unrecognised):
+            # Zeek's folder holds many other logs, and new ones every hour.
+            if (
+                stem := _stem(name if file.path in self.paths else file.path.name)
+            ) not in self._unknown_stems:
+                self._unknown_stems.add(stem)
+                self.warn(f"left out {error}")
+        elif self.once or file.status.st_ino in self._refused or file.age > _PACKING:
+            self.warn(f"left out {error}")
+        else:
+            return
+        if not isinstance(error, Unrecognised) or file.path in self.paths:
+            self.left_out.add(name)
+        # A change of permissions leaves the signature as it is.
+        if os.access(file.path, os.R_OK):
+            self._passed.add(file.signature)
+
+    def _warn_of_replaced(self) -> None:
+        while self._replaced and (self.once or self._now - self._replaced[0][1] > _PACKING):
+            position, when = self._replaced.pop(0)
+            if position.last_seen < when:
+                self.warn(
+                    f"{position.name}: was truncated or replaced, and no copy of the old file is in "
+                    "the watched places. What it got after it was last read is missed."
+                )

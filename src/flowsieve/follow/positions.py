@@ -12,6 +12,8 @@ from flowsieve.readers.lines import next_chunk
 from flowsieve.readers.logs import Header
 
 HEAD_BYTES, _TAIL_BYTES = 4096, 256
+# For so long after a write, the next may follow at once.
+BUSY_SECONDS = 1
 # A file's inode, size and time of change, which a rename leaves as they are.
 Signature = tuple[int, int, int]
 
@@ -29,9 +31,10 @@ class Position(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     # The files that hold nothing more of it, and when one was last there.
     files: list[Signature] = []
     last_seen: float = 0
-    # What is needed to go on from the middle: a log's header, or a capture's or a table's start.
+    # What is needed to go on from the middle: a log's header, a capture's start, or a table's.
     header: Header | None = None
     preamble: bytes = b""
+    columns: bytes = b""
     exporter: str | None = None
     date_order: str | None = None
     is_recognised: bool = False
@@ -57,6 +60,10 @@ class Cursor:
     head: bytes = b""
     tail: bytes = b""
 
+    @property
+    def is_past_the_end(self) -> bool:
+        return len(self.tail) < min(self.position.offset, _TAIL_BYTES)
+
     def advance(self, read: bytes) -> None:
         position = self.position
         self.head = (self.head[: position.offset] + read[:HEAD_BYTES])[:HEAD_BYTES]
@@ -65,7 +72,9 @@ class Cursor:
         position.head, position.tail = _digest(self.head), _digest(self.tail)
 
 
-def find(positions: Iterable[Position], stream: BufferedIOBase, head: bytes, inode: int) -> Cursor | None:
+def find(
+    positions: Iterable[Position], stream: BufferedIOBase, head: bytes, inode: int
+) -> Cursor | None:
     """The farthest position in this content, with the stream moved there.
 
     A shorter copy of what was read is found too, and its stream is then at its end.

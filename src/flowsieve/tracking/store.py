@@ -32,6 +32,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.paths import project_folder
+from flowsieve.tracking.lookup import BY_ALIAS, own_database
 
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -48,12 +49,8 @@ for _name in ("alembic", "urllib3"):
 warnings.filterwarnings("ignore", module="mlflow")
 
 
-def _own_database() -> Path:
-    return project_folder() / "mlflow.db"
-
-
 def tracking_uri() -> str:
-    own = URL.create("sqlite", database=_own_database().as_posix())
+    own = URL.create("sqlite", database=own_database().as_posix())
     return os.environ.get("MLFLOW_TRACKING_URI") or own.render_as_string()
 
 
@@ -66,7 +63,7 @@ def anchor_tracking_uri() -> None:
 
 
 def uses_own_database() -> bool:
-    return Path(unquote(tracking_uri().removeprefix("sqlite:///"))).resolve() == _own_database()
+    return Path(unquote(tracking_uri().removeprefix("sqlite:///"))).resolve() == own_database()
 
 
 def artifact_root() -> str:
@@ -110,9 +107,9 @@ def open_database(url: str) -> Connection:
 
 
 def connect(*, must_exist: bool = False) -> MlflowClient:
-    if must_exist and uses_own_database() and not _own_database().exists():
+    if must_exist and uses_own_database() and not own_database().exists():
         raise FlowsieveError(
-            f"{_own_database()}: not found, so there is no registered model. Run `dvc repro "
+            f"{own_database()}: not found, so there is no registered model. Run `dvc repro "
             "register` in a project, set MLFLOW_TRACKING_URI, or name an exported detector."
         )
     return _connect(tracking_uri(), uses_own_database())
@@ -149,7 +146,7 @@ def _open_own_database(uri: str) -> MlflowClient:
     """MLflow stores absolute paths, so they are rewritten when the project folder has moved."""
     with project_lock():
         client = MlflowClient(uri)
-        with closing(sqlite3.connect(_own_database(), timeout=60)) as database, database:
+        with closing(sqlite3.connect(own_database(), timeout=60)) as database, database:
             here = artifact_root()
             for (location,) in database.execute(
                 "SELECT artifact_location FROM experiments"
@@ -170,7 +167,7 @@ def _open_own_database(uri: str) -> MlflowClient:
 
 def move_own_run(run_id: str, experiment_id: str) -> None:
     """No call of MLflow's moves a run, so this works in the project's own database alone."""
-    with closing(sqlite3.connect(_own_database(), timeout=60)) as database, database:
+    with closing(sqlite3.connect(own_database(), timeout=60)) as database, database:
         database.execute(
             "UPDATE runs SET experiment_id = ? WHERE run_uuid = ?", (experiment_id, run_id)
         )
@@ -189,8 +186,23 @@ def naming_faults(subject: str) -> Iterator[None]:
 
 def fetch(uri: str) -> Path:
     """A local copy of a model or artifact, which lasts as long as the process."""
-    connect(must_exist=True)
+    client = connect(must_exist=True)
+    with naming_faults(uri):
+        if named := BY_ALIAS.fullmatch(uri):
+            found = client.get_model_version_by_alias(*named.groups())
+            return _copy_once(
+                f"models:/{found.name}/{found.version}", found.source, found.creation_timestamp
+            )
+        return _copy(uri)
+
+
+@cache
+def _copy_once(uri: str, *identity: object) -> Path:
+    """A watcher asks again and again what an alias means."""
+    return _copy(uri)
+
+
+def _copy(uri: str) -> Path:
     folder = tempfile.mkdtemp(prefix="flowsieve-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    with naming_faults(uri):
-        return Path(download_artifacts(uri, dst_path=folder))
+    return Path(download_artifacts(uri, dst_path=folder))

@@ -42,7 +42,9 @@ class OpenGroups:
     arrival, by whichever clock gets there first. Without them it stays to the end.
     """
 
-    def __init__(self, window_seconds: int, patience_seconds: int | None, held: Iterable[Group] = ()):
+    def __init__(
+        self, window_seconds: int, patience_seconds: int | None, held: Iterable[Group] = ()
+    ):
         self._window, self._patience = window_seconds * _MICROSECONDS, patience_seconds
         self._groups = {self._key(one.first): replace(one, opened_here=monotonic()) for one in held}
         self._recent: deque[int] = deque(maxlen=_RECENT_FLOWS)

@@ -1,0 +1,153 @@
+"""Decide what is news: each incident once, under one id, and then ever more rarely as it grows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from flowsieve.connections.pairing import SECOND
+from flowsieve.detector.allow import AllowList
+from flowsieve.triage.eve import incident_event
+from flowsieve.triage.evidence import reason_to_suppress
+from flowsieve.triage.incidents import SEVERITIES, Incident
+
+Event = dict[str, Any]
+# In seconds: how long a doubt must last to be told, and the pauses between an incident's updates.
+_DOUBT, _FIRST_PAUSE, _LONGEST_PAUSE = 60, 20, 3600
+_KEPT_SECONDS = 86_400
+_MARKS_KEPT = 8
+_SLACK = 3600 * SECOND
+
+
+class Entry(BaseModel):
+    id: str
+    # By these it is known again: the id that `detect` would now give it, its marks and its time.
+    current_id: str = ""
+    marks: list[str] = []
+    first: int = 0
+    end: int = 0
+    # Its last bulletin, or that it has none in force.
+    told: Event | None = None
+    n_told: int = 0
+    # Its count when it was last under a suppression.
+    suppressed_at: int = 0
+    # By the watcher's clock.
+    found_at: float
+    seen_at: float = 0
+    told_at: float = 0
+
+
+def _facts(event: Event) -> list[object]:
+    names = ("severity", "kind", "source", "target", "service", "count")
+    return [event["flowsieve"][name] for name in names]
+
+
+@dataclass
+class Bulletins:
+    entries: list[Entry] = field(default_factory=list)
+    reported: int = 0
+    suppressed: int = 0
+    # Whether the last review held something back that only time will release.
+    is_waiting: bool = False
+
+    def review(
+        self,
+        incidents: list[Incident],
+        allow: AllowList | None,
+        sure: float,
+        now: float,
+        *,
+        is_quiet: bool,
+        is_final: bool,
+    ) -> list[Event]:
+        """`incidents` are all there are, so one that is absent has been explained or absorbed."""
+        events, self.is_waiting = [], False
+        for incident, entry in self._matched(incidents, now):
+            if reason_to_suppress(incident, allow):
+                self.suppressed += not entry.suppressed_at
+                entry.suppressed_at = incident.count
+            elif incident.count > entry.suppressed_at:
+                event = incident_event(incident)
+                if entry.told and _facts(entry.told) == _facts(event):
+                    continue
+                is_clear = is_quiet or incident.confidence >= sure or now - entry.found_at >= _DOUBT
+                if is_final or (_is_due(entry, incident, now) if entry.n_told else is_clear):
+                    events.append(
+                        self._tell(entry, event, "updated" if entry.n_told else "new", now)
+                    )
+                else:
+                    self.is_waiting = True
+        for entry in self.entries:
+            if entry.told and entry.seen_at < now:
+                if is_final or is_quiet or now - entry.seen_at >= _DOUBT:
+                    events.append(self._tell(entry, entry.told, "withdrawn", now))
+                    entry.told = None
+                else:
+                    self.is_waiting = True
+        self.entries = [
+            one
+            for one in self.entries
+            if one.told
+            or now - one.seen_at <= (_KEPT_SECONDS if one.n_told or one.suppressed_at else 0)
+        ]
+        return events
+
+    def forget_all_but(self, incidents: list[Incident], now: float) -> None:
+        """Without a word, for those that are too old to keep."""
+        self.entries = [entry for _, entry in self._matched(incidents, now)]
+
+    def _tell(self, entry: Entry, event: Event, status: str, now: float) -> Event:
+        self.reported += not entry.n_told
+        entry.told = event | {"flowsieve": event["flowsieve"] | {"id": entry.id, "status": status}}
+        entry.n_told, entry.told_at = entry.n_told + 1, now
+        return entry.told
+
+    def _matched(self, incidents: list[Incident], now: float) -> list[tuple[Incident, Entry]]:
+        pairs = list(self._paired(incidents, now))
+        for incident, entry in pairs:
+            entry.current_id, entry.marks = incident.id, incident.marks[:_MARKS_KEPT]
+            entry.first, entry.end, entry.seen_at = incident.whole.first, incident.whole.end, now
+        return pairs
+
+    def _paired(self, incidents: list[Incident], now: float) -> Iterator[tuple[Incident, Entry]]:
+        free = {one.current_id: one for one in sorted(self.entries, key=lambda one: one.seen_at)}
+        others = []
+        for incident in incidents:
+            if entry := free.pop(incident.id, None):
+                yield incident, entry
+            else:
+                others.append(incident)
+        by_mark, taken = defaultdict(list), {one.id for one in self.entries}
+        for entry in free.values():
+            for mark in entry.marks:
+                by_mark[mark].append(entry)
+        for incident in others:
+            whole = incident.whole
+            alike = [
+                one
+                for mark in incident.marks
+                for one in by_mark.get(mark, ())
+                if one.current_id in free
+                and one.first - _SLACK <= whole.end
+                and whole.first <= one.end + _SLACK
+            ]
+            if alike:
+                entry = max(alike, key=lambda one: (one.told is not None, -one.found_at))
+                del free[entry.current_id]
+            else:
+                # An incident that has split leaves its id with one part.
+                own = incident.id if incident.id not in taken else f"{incident.id}-{len(taken)}"
+                self.entries.append(entry := Entry(id=own, found_at=now))
+                taken.add(own)
+            yield incident, entry
+
+
+def _is_due(entry: Entry, incident: Incident, now: float) -> bool:
+    if entry.told:
+        before = entry.told["flowsieve"]["severity"]
+        if SEVERITIES.index(incident.severity) < SEVERITIES.index(before):
+            return True
+    pause = _FIRST_PAUSE * 3 ** min(entry.n_told - 1, 10) if entry.told else _FIRST_PAUSE
+    return bool(now - entry.told_at >= min(pause, _LONGEST_PAUSE))

@@ -1,0 +1,239 @@
+"""Turn the next bytes of a capture, log or table into connections, and count all that is no record."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import copy
+
+import numpy as np
+
+from flowsieve.capture.arrays import Columns
+from flowsieve.capture.decode import UNKNOWN_LINK, decode
+from flowsieve.capture.packets import Fragments
+from flowsieve.capture.pcap import Damaged, Records, is_capture
+from flowsieve.connections import tabular
+from flowsieve.connections.fields import Source
+from flowsieve.connections.pairing import SECOND, TCP_IDLE, PacketPairing, Pairing
+from flowsieve.connections.sources import Traffic, Unrecognised, refuse_binary
+from flowsieve.connections.survey import listed
+from flowsieve.errors import FlowsieveError, NoFlows
+from flowsieve.follow.alarms import FlowAlarms
+from flowsieve.follow.positions import Position
+from flowsieve.readers import layouts, logs
+from flowsieve.readers.delimited import MAX_LINES_ABOVE_HEADER
+from flowsieve.readers.lines import MAX_LINE_BYTES, clean_lines
+from flowsieve.readers.reader import Reader
+from flowsieve.readers.table import FlowTable
+
+_OPEN_CONNECTIONS = 150_000
+_DAY = 86_400 * SECOND
+# Zeek's header ends within so many lines.
+_HEADER_LINES = 10
+_ROWS_TO_TELL_THE_EXPORTER = 100
+_FLOW_ID = re.compile(rb'"flow_id": ?\d+')
+
+
+def _end_of_records(position: Position, data: bytes, is_busy: bool) -> int:
+    if position.header and position.header.form == "objects":
+        return data.rfind(b"}") + 1
+    end = data.rfind(b"\n") + 1
+    # Suricata writes up to three events for a flow, which count once only if read together.
+    if is_busy and (last := _FLOW_ID.search(data, data.rfind(b"\n", 0, end - 1) + 1, end)):
+        first = data.find(last[0], max(end - 8192, 0))
+        return data.rfind(b"\n", 0, first) + 1
+    return end
+
+
+class Intake:
+    def __init__(
+        self,
+        traffic: Traffic,
+        found: Callable[[list[Columns]], None],
+        alarms: FlowAlarms | None,
+        exporter: str | None,
+    ):
+        self.traffic, self._found, self._alarms, self._exporter = traffic, found, alarms, exporter
+        traffic.packets, traffic.records = (
+            PacketPairing(_OPEN_CONNECTIONS),
+            Pairing(_OPEN_CONNECTIONS),
+        )
+        self.pairings = {"packets": traffic.packets, "records": traffic.records}
+        self._fragments, self._warn = Fragments(), traffic.report
+        # Read, unreadable, and of no interest, such as Suricata's other events.
+        self.records = self.set_aside = self.skipped = 0
+        # The usual time of the latest records, in microseconds.
+        self.present: int | None = None
+
+    def take(self, position: Position, data: bytes, is_last: bool, is_busy: bool) -> int:
+        order = self.traffic.date_order or position.date_order
+        source = Source(position.name or position.origin, self.traffic.zone, order)
+        for pairing in self.pairings.values():
+            # After a time far ahead, or when a replay begins, its clock would stand still.
+            if pairing.present < pairing.clock - _DAY:
+                self._found(pairing.finish())
+        if position.preamble or (not position.offset and is_capture(data)):
+            used = self._packets(position, data, is_last, source)
+        else:
+            used = self._text(position, data, is_last, is_busy, source)
+        self._count(source)
+        return used
+
+    def settle(self) -> None:
+        for pairing in self.pairings.values():
+            self._found(pairing.settle())
+
+    def still_open(self) -> Iterator[Columns]:
+        """As they would be if the input ended now."""
+        for pairing in self.pairings.values():
+            yield from copy(pairing).finish()
+
+    def _count(self, source: Source) -> None:
+        self.records += source.records
+        self.set_aside += source.unreadable.total()
+        self.skipped += source.skipped.total()
+        if source.faults:
+            self._warn(f"{source.name}: set aside {source.faults}.")
+        if source.records:
+            # One for each kind is enough to say what the input lacks.
+            alike = next((one for one in self.traffic.sources if one.kind == source.kind), None)
+            self.traffic.sources += [] if alike else [source]
+            (alike or source).lacks |= source.lacks
+
+    def _packets(self, position: Position, data: bytes, is_last: bool, source: Source) -> int:
+        records, skipped = Records(), Counter[str]()
+        try:
+            records.add(position.preamble)
+            whole, frames = records.add(data)
+        except Damaged as error:
+            good = records.bytes_done - len(position.preamble)
+            if good > 0:
+                return self._packets(position, data[:good], False, source)
+            raise FlowsieveError(
+                f"{source.name}: the capture is damaged at byte {position.offset:,}: {error}."
+            ) from None
+        if not records.preamble:
+            return 0
+        if frames and (packets := decode(whole, frames, skipped)):
+            self._fragments.complete(packets)
+            pairing = self.traffic.packets
+            if not position.is_recognised and packets.time[0] < pairing.clock - TCP_IDLE:
+                self._found(pairing.finish())
+            self._found(pairing.add_packets(packets, at_once=False))
+            if self._alarms:
+                self._alarms.add_packets(packets)
+            position.is_recognised, self.present = True, pairing.present
+            source.kind, source.records = layouts.CAPTURE_LAYOUT, len(packets)
+        source.skipped = skipped
+        for reason in filter(lambda why: why.startswith(UNKNOWN_LINK), skipped):
+            self._warn(f"{source.name}: frames of the {reason} cannot be read.")
+        if is_last and records.rest:
+            self._warn(f"{source.name}: is cut off. Its whole packets were read.")
+        position.preamble = records.preamble
+        return len(data) - len(records.rest)
+
+    def _text(
+        self, position: Position, data: bytes, is_last: bool, is_busy: bool, source: Source
+    ) -> int:
+        # A writer that keeps its place in a truncated file leaves a hole before it.
+        if (position.header or position.columns) and (
+            hole := len(data) - len(text := data.lstrip(b"\0"))
+        ):
+            return hole + (self._text(position, text, is_last, is_busy, source) if text else 0)
+        if not position.is_recognised:
+            refuse_binary(data, source)
+        end = len(data) if is_last else _end_of_records(position, data, is_busy)
+        if not end and len(data) <= MAX_LINE_BYTES:
+            return 0
+        block = clean_lines(data[: end or None].removesuffix(b"\n") + b"\n")
+        if not position.is_recognised:
+            try:
+                self._begin(position, block, source)
+            except NoFlows:
+                return 0
+            except Unrecognised:
+                is_short = (
+                    block.count(b"\n") < MAX_LINES_ABOVE_HEADER and len(block) < MAX_LINE_BYTES
+                )
+                if is_short and not is_last and (is_busy or not re.search(rb"(?m)^[^#\n]", block)):
+                    return 0
+                raise
+        elif not end:
+            source.set_aside("piece of an overlong line", 1, block[:40].decode(errors="replace"))
+        else:
+            try:
+                self._go_on(position, block, source)
+            except FlowsieveError as error:
+                self._warn(str(error))
+                source.set_aside(
+                    "line near that fault", block.count(b"\n"), block[:40].decode(errors="replace")
+                )
+        position.header, position.is_recognised = source.header or position.header, True
+        if source.times.proofs and not source.times.is_guessing:
+            position.date_order = source.times.order
+        return end or len(data)
+
+    def _begin(self, position: Position, block: bytes, source: Source) -> None:
+        lines = block.split(b"\n", MAX_LINES_ABOVE_HEADER)[:-1]
+        texts = [line.decode() for line in lines]
+        is_table = [layouts.is_known(re.split("[,;\t|]", line)) for line in texts]
+        if any(is_table) and not logs.find_header(texts):
+            at = is_table.index(True)
+            position.header, position.columns, position.exporter = None, lines[at] + b"\n", None
+            self._go_on(position, block.split(b"\n", at + 1)[-1], source)
+        elif (position.header or position.columns) and not logs.find_header(texts[:_HEADER_LINES]):
+            self._go_on(position, block, source)
+        else:
+            self._logged(self.traffic.from_text(iter([block]), source, live=True), source)
+            position.columns = b""
+
+    def _go_on(self, position: Position, block: bytes, source: Source) -> None:
+        if position.columns:
+            with suppress(NoFlows):
+                self._flows(position, block, source)
+        else:
+            source.header = position.header
+            self._logged(self.traffic.from_log(iter([block]), source, live=True), source)
+
+    def _logged(self, batches: Iterator[Columns], source: Source) -> None:
+        clock, found = self.traffic.records.present, list(filter(len, batches))
+        if self.traffic.records.present != clock:
+            self.present = self.traffic.records.present
+        elif found:
+            self.present = int(
+                np.median((found[-1].start + np.maximum(found[-1].duration, 0))[-100:])
+            )
+        self._found(found)
+        if self._alarms and source.records:
+            self._warn(
+                f"the detector of flows cannot judge {source.kind} logs, only captures and flow files."
+            )
+
+    def _flows(self, position: Position, block: bytes, source: Source) -> None:
+        def opened(reader: Reader) -> FlowTable:
+            table = reader.text(source.name, iter([position.columns + block]), is_file=False)
+            # Their numbers would count from this block.
+            table.names_lines = False
+            return table
+
+        exporter = self._exporter or position.exporter
+        table = opened(Reader(exporter=exporter, report=self._warn))
+        if self._alarms and not {"src_ip", "dst_ip"} <= dict(table.layout.identifiers).keys():
+            self._warn(f"{source.name}: has no addresses, so only the detector of flows judges it.")
+            source.records = sum(map(len, table))
+        else:
+            found = list(tabular.cicflowmeter_connections(table, source))
+            self.present = (
+                int(np.median(found[-1].start[-100:])) if found and len(found[-1]) else self.present
+            )
+            self._found(found)
+        source.skipped -= table.set_aside
+        if count := table.set_aside.total():
+            self.set_aside += count
+            self._warn(f"{source.name}: set aside {listed(table.set_aside)}.")
+        if table.exporter and table.rows >= _ROWS_TO_TELL_THE_EXPORTER:
+            position.exporter = table.exporter.name
+        if self._alarms and table.rows:
+            self._alarms.add_table(
+                opened(self._alarms.engine.reader(exporter, self._warn)), source.date_order
+            )

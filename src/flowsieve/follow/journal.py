@@ -1,0 +1,93 @@
+"""Append alerts so that a crash neither loses nor repeats one.
+
+The state is saved first, with the lines that are about to be written. After a crash, what the
+output lacks of them is added.
+"""
+
+import fcntl
+import os
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.follow import state
+from flowsieve.follow.state import State, Tables
+from flowsieve.output.destination import Output
+
+
+class Journal:
+    """Standard output and pipes have no state."""
+
+    def __init__(self, output: Output):
+        self.path: Path | None = None
+        self.state_path: Path | None = None
+        if output.path and not output.is_standard_output:
+            self.path = path = output.path
+            if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst"):
+                raise FlowsieveError(
+                    f"{path}: alerts are appended as plain text. Let logrotate compress them."
+                )
+            if path.is_dir():
+                raise FlowsieveError(f"{path}: is a folder. Name a file with -o.")
+            if path.is_file() or not path.exists():
+                self.state_path = path.with_name(f"{path.name}.state")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self._lock(path)
+        self.state_bytes = 0
+
+    def _lock(self, path: Path) -> None:
+        descriptor = os.open(path.with_name(f".{path.name}.lock"), os.O_CREAT | os.O_WRONLY, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FlowsieveError(f"{path}: another `flowsieve watch` writes to it.") from None
+
+    def resume(self) -> tuple[State, Tables]:
+        if not (self.path and self.state_path and self.state_path.exists()):
+            self.append(b"")
+            return State(began=time.time()), defaultdict(list)
+        saved, tables = state.load(self.state_path)
+        pending = saved.pending.encode()
+        with self.path.open("a+b") as file:
+            file.seek(saved.pending_at)
+            written = file.read(len(pending))
+        is_begun = bool(written) and pending.startswith(written)
+        self.append(pending[len(written) :] if is_begun else pending, goes_on=is_begun)
+        return saved, tables
+
+    def commit(self, saved: State, tables: Tables, lines: str) -> None:
+        if self.path and self.state_path:
+            size = self.append(b"") if lines else 0
+            state.save(
+                self.state_path,
+                saved.model_copy(update={"pending": lines, "pending_at": size}),
+                tables,
+            )
+            self.state_bytes = self.state_path.stat().st_size
+        if lines:
+            self.append(lines.encode())
+
+    def append(self, data: bytes, goes_on: bool = False) -> int:
+        """The file is opened anew each time, so it may be rotated at any moment. Gives its size."""
+        if not self.path:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        elif not self.state_path:
+            if data:
+                self.path.write_bytes(data)
+        else:
+            with self.path.open("a+b", buffering=0) as file:
+                size = file.seek(0, os.SEEK_END)
+                if size and not goes_on and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                    data = b"\n" + data
+                try:
+                    while data:
+                        data = data[file.write(data) :]
+                    os.fsync(file.fileno())
+                except OSError as error:
+                    file.truncate(size)
+                    raise FlowsieveError(f"{self.path}: {error.strerror}.") from None
+                return file.tell()
+        return 0

@@ -1,0 +1,76 @@
+"""Read standard input or a named pipe without ever waiting for it."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from queue import Queue
+from threading import Thread
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.follow.positions import BUSY_SECONDS, Position, Take
+from flowsieve.readers.containers import STANDARD_INPUT, name_of, unpacked
+from flowsieve.readers.lines import next_chunk
+from flowsieve.readers.reader import NamingFaults
+
+_PIECE_BYTES, _MAX_PIECES = 64 * 1024, 64
+
+
+class Pipe:
+    def __init__(self, path: Path, take: Take, warn: Callable[[str], None], once: bool):
+        self._path, self._name, self._take, self._warn = path, name_of(path), take, warn
+        # A named pipe may get one writer after another.
+        self._reopens = path != STANDARD_INPUT and not once
+        self._pieces: Queue[bytes | FlowsieveError] = Queue(_MAX_PIECES)
+        self.has_ended = False
+        self._begin()
+        Thread(target=self._pump, daemon=True).start()
+
+    def _begin(self) -> None:
+        self._position = Position(origin=self._name, name=self._name)
+        self._rest, self._last_piece, self._is_refused = b"", 0.0, False
+
+    def _pump(self) -> None:
+        """An empty piece marks a writer's end."""
+        while True:
+            try:
+                # Not sys.stdin, whose lock would be held here when the program ends.
+                with (
+                    NamingFaults(self._name),
+                    open(0 if self._path == STANDARD_INPUT else self._path, "rb") as file,
+                ):
+                    stream = unpacked(file)
+                    while piece := next_chunk(stream.read1, _PIECE_BYTES):
+                        self._pieces.put(piece)
+            except FlowsieveError as error:
+                self._pieces.put(error)
+                time.sleep(self._reopens)
+            self._pieces.put(b"")
+            if not self._reopens:
+                return
+
+    def read(self) -> Iterator[None]:
+        """What has come so far. Without a pause for the caller, nothing was taken."""
+        parts, is_last = [self._rest], False
+        while not is_last and len(parts) <= _MAX_PIECES and not self._pieces.empty():
+            piece, self._last_piece = self._pieces.get(), time.monotonic()
+            if isinstance(piece, FlowsieveError):
+                self._warn(str(piece))
+            else:
+                parts.append(piece)
+                is_last = not piece
+        data = b"" if self._is_refused else b"".join(parts)
+        is_busy = not is_last and time.monotonic() - self._last_piece < BUSY_SECONDS
+        try:
+            used = self._take(self._position, data, is_last, is_busy) if data else 0
+        except FlowsieveError as error:
+            if self._path == STANDARD_INPUT:
+                raise
+            self._warn(f"left out {error}")
+            self._is_refused, used = True, len(data)
+        self._rest = data[used:]
+        self._position.offset += used
+        if is_last:
+            self.has_ended = not self._reopens
+            self._begin()
+        if used or len(parts) > 1:
+            yield

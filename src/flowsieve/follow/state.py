@@ -1,0 +1,95 @@
+"""The state file: where reading stands, and all that has been read but is still open."""
+
+import os
+import zipfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from flowsieve.capture.arrays import Columns
+from flowsieve.errors import FlowsieveError
+from flowsieve.files import replacing
+from flowsieve.follow.bulletins import Entry
+from flowsieve.follow.positions import Position
+from flowsieve.hosts.traits import VIEWS
+from flowsieve.triage.findings import Finding, Span
+from flowsieve.triage.grouping import Group
+from flowsieve.triage.incidents import Trail
+
+FORMAT = 1
+_SPANS = ("sources", "targets", "services")
+_NO_CURVE = (np.zeros(0), np.zeros(0))
+
+
+class _Versioned(BaseModel):
+    format: int = FORMAT
+
+
+class State(_Versioned, ser_json_bytes="base64", val_json_bytes="base64"):
+    # When the first run began, and the seconds of running since.
+    began: float
+    clock: float = 0
+    positions: list[Position] = []
+    # Of what is open in the tables beside this record.
+    clocks: dict[str, int] = {}
+    trails: list[dict[str, Any]] = []
+    entries: list[Entry] = []
+    groups: list[Group] = []
+    # What was about to be appended to the output, and at which byte.
+    pending: str = ""
+    pending_at: int = 0
+
+
+Tables = dict[str, list[Columns]]
+
+
+def plain_trail(trail: Trail) -> dict[str, Any]:
+    """Without the curve, which only a page shows."""
+    return vars(trail) | {"lead": vars(trail.lead) | {"view": trail.lead.view.name, "curve": None}}
+
+
+def trail_from(plain: dict[str, Any]) -> Trail:
+    def restored(fields: dict[str, Any], **others: Any) -> dict[str, Any]:
+        return fields | {name: Span(*fields[name]) for name in _SPANS} | others
+
+    view = next(one for one in VIEWS if one.name == plain["lead"]["view"])
+    return Trail(**restored(plain, lead=Finding(**restored(plain["lead"], view=view, curve=_NO_CURVE))))
+
+
+def save(path: Path, state: State, tables: Tables) -> None:
+    arrays: dict[str, Any] = {
+        f"{name}/{at}/{column}": values
+        for name, parts in tables.items()
+        for at, part in enumerate(parts)
+        for column, values in vars(part).items()
+    }
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, state=np.frombuffer(state.model_dump_json().encode(), np.uint8), **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def load(path: Path) -> tuple[State, Tables]:
+    parts: dict[str, dict[str, Any]] = defaultdict(dict)
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            text = stored["state"].tobytes()
+            if (found := _Versioned.model_validate_json(text).format) != FORMAT:
+                raise FlowsieveError(
+                    f"{path}: has format {found}, and this flowsieve reads {FORMAT}. Upgrade flowsieve."
+                )
+            state = State.model_validate_json(text)
+            for key in filter(lambda key: key != "state", stored.files):
+                part, _, column = key.rpartition("/")
+                parts[part][column] = stored[key]
+    except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile):
+        raise FlowsieveError(
+            f"{path}: is damaged, or no state of `flowsieve watch`. Remove it to read all input again."
+        ) from None
+    tables: Tables = defaultdict(list)
+    for part, columns in parts.items():
+        tables[part.rpartition("/")[0]].append(Columns(**columns))
+    return state, tables

@@ -1,0 +1,296 @@
+"""Read what is new, look at all that is open as if the input ended there, and tell the news."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from flowsieve import console
+from flowsieve.capture.arrays import Columns
+from flowsieve.connections.pairing import SECOND
+from flowsieve.connections.sources import Traffic
+from flowsieve.connections.survey import Survey
+from flowsieve.detector.allow import AllowList
+from flowsieve.detector.behaviour import HostEngine
+from flowsieve.detector.engine import Engine, Options
+from flowsieve.follow.alarms import FlowAlarms
+from flowsieve.follow.bulletins import Bulletins, Event
+from flowsieve.follow.feeds import Feeds
+from flowsieve.follow.health import Pulse, SparingWarnings
+from flowsieve.follow.intake import Intake
+from flowsieve.follow.journal import Journal
+from flowsieve.follow.pipes import Pipe
+from flowsieve.follow.state import State, Tables, plain_trail, trail_from
+from flowsieve.hosts.traits import KINDS
+from flowsieve.hosts.windows import Windows
+from flowsieve.output.destination import Output
+from flowsieve.readers.containers import STANDARD_INPUT
+from flowsieve.triage.evidence import lasting
+from flowsieve.triage.hunt import ALLOWED, UNTIMED, Hunt, lacking
+from flowsieve.triage.incidents import Incidents
+
+# Tallies for each length of window. A look needs room for a copy.
+_ROOMS = (100_000, 200_000, 200_000)
+_MAX_TRAILS = 10_000
+# In seconds. Looks take a fifth of the time at most, unless they would then be too rare.
+_POLL, _SHORTEST_PAUSE, _LONGEST_PAUSE, _QUIET = 0.25, 2, 15, 10
+_PAUSE_A_SECOND_SPENT = 5
+_STATE_BYTES_A_SECOND = 250_000
+
+
+@dataclass(frozen=True)
+class InForce:
+    hosts: HostEngine
+    flows: Engine | None
+    allow: AllowList | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    paths: Sequence[Path]
+    output: Output
+    sensitivity: str = "normal"
+    exporter: str | None = None
+    once: bool = False
+    heartbeat_seconds: float = 60
+    silence_seconds: float = 300
+
+
+class Watcher:
+    def __init__(self, plan: Plan, in_force: Callable[[], InForce]):
+        self._plan, self._in_force, self._using = plan, in_force, in_force()
+        self._warn, self.journal = SparingWarnings(), Journal(plan.output)
+        # Set these from a signal handler.
+        self.must_stop = self.must_reopen = False
+        saved, tables = self.journal.resume()
+        self._zero = time.monotonic() - saved.clock
+
+        self._hunt = Hunt.of(self._using.hosts, plan.sensitivity)
+        lengths = [int(name[8:]) for name in saved.clocks if name.startswith("windows-")]
+        self._hunt.windows = Windows(lengths or self._hunt.windows.lengths, _ROOMS)
+        flows, output = self._using.flows, plan.output
+        self._alarms = FlowAlarms(flows, output, self._warn) if flows else None
+        traffic = Traffic([], self._warn, output.time_zone, output.date_order)
+        self._intake = Intake(traffic, self._add, self._alarms, plan.exporter)
+        self._survey, self._bulletins = Survey(traffic), Bulletins(saved.entries)
+        self._restore(saved, tables)
+        self._use(self._using)
+
+        piped = [path for path in plan.paths if path == STANDARD_INPUT or path.is_fifo()]
+        self._pipes = [Pipe(path, self._intake.take, self._warn, plan.once) for path in piped]
+        own = (
+            self.journal.path,
+            self.journal.state_path,
+            self._using.allow and self._using.allow.path,
+        )
+        self._own = {path.name: path.resolve() for path in own if path}
+        self._feeds = Feeds(
+            [path for path in plan.paths if path not in piped],
+            self._intake.take,
+            self._warn,
+            lambda path: path.name in self._own and path.resolve() == self._own[path.name],
+            saved.positions,
+            saved.began,
+            plan.once,
+        )
+        now = self._now
+        self._heard_at = self._saved_at = self._beat_at = self._look_at = now
+        self._has_news, self._is_unsaved, self._is_silent = True, False, False
+        self._n_heard, self._n_flow_alerts, self._lacks = 0, 0, list[str]()
+
+    @property
+    def _now(self) -> float:
+        """Seconds of running, over all restarts. Time away must not close a window."""
+        return time.monotonic() - self._zero
+
+    def run(self) -> None:
+        is_over = False
+        while not (self.must_stop or is_over):
+            started, has_read = time.monotonic(), False
+            for _ in chain(self._feeds.read(), *(pipe.read() for pipe in self._pipes)):
+                self._has_news = self._is_unsaved = has_read = True
+                self._tend()
+                if self.must_stop:
+                    break
+            else:
+                has_files = bool(self._feeds.paths) and not self._plan.once
+                is_over = not has_files and all(pipe.has_ended for pipe in self._pipes)
+            if not (has_read or is_over):
+                # Listing a large folder takes a while.
+                pause = _PAUSE_A_SECOND_SPENT * (time.monotonic() - started)
+                self._tend()
+                time.sleep(min(max(pause, _POLL), _QUIET / 2))
+        for pipe in self._pipes:
+            list(pipe.read())
+        events = self._look(is_quiet=is_over, is_final=is_over)
+        self._commit(events + self._flow_alerts(is_quiet=is_over))
+        if self._is_unsaved:
+            self._commit([])
+        self._beat()
+
+    @property
+    def has_ever_read(self) -> bool:
+        return bool(self._intake.records or self._feeds.positions)
+
+    def pulse(self) -> Pulse:
+        intake, present, unjudged = self._intake, self._intake.present, self._hunt.unjudged
+        return Pulse(
+            records=intake.records,
+            set_aside=intake.set_aside + unjudged[UNTIMED],
+            skipped=intake.skipped,
+            incidents=self._bulletins.reported,
+            suppressed=self._bulletins.suppressed,
+            flow_alerts=self._n_flow_alerts,
+            allowed=unjudged[ALLOWED] + (self._alarms.suppressed if self._alarms else 0),
+            unreadable_files=len(self._feeds.left_out),
+            backlog_bytes=self._feeds.behind,
+            lag_seconds=time.time() - present / SECOND if present and present > 0 else None,
+            silence_seconds=self._now - self._heard_at,
+        )
+
+    def _stamped(self, batches: Iterable[Columns]) -> Iterator[Columns]:
+        for rows in filter(len, batches):
+            yield rows.with_(heard=np.full(len(rows), self._now, np.int32))
+
+    def _add(self, batches: list[Columns]) -> None:
+        for rows in self._stamped(batches):
+            self._survey.add(rows)
+            self._hunt.add([rows])
+
+    def _use(self, new: InForce) -> None:
+        self._using, self._has_news, hunt = new, True, self._hunt
+        fresh = Hunt.of(new.hosts, self._plan.sensitivity)
+        if fresh.windows.lengths != hunt.windows.lengths:
+            hunt.judge_closed(hunt.windows.finish())
+            hunt.windows = Windows(fresh.windows.lengths, _ROOMS)
+        hunt.judge, hunt.allow = fresh.judge, new.allow
+        if self._alarms and new.flows:
+            self._alarms.use(new.flows)
+            self._alarms.options = Options(allow=new.allow)
+            if new.flows.manifest.trained_on.simulated:
+                self._warn(
+                    "this detector was trained on simulated flows, and knows nothing of real ones."
+                )
+        kinds = [*KINDS, *(new.flows.manifest.classes if new.flows else ())]
+        for message in new.allow.without_effect(kinds) if new.allow else ():
+            self._warn(message)
+
+    def _tend(self) -> None:
+        """Between two blocks of input, where the state is whole."""
+        if self.must_reopen:
+            self.must_reopen = False
+            self.journal.append(b"")
+        if (latest := self._in_force()) != self._using:
+            self._use(latest)
+        self._listen()
+        now = self._now
+        is_quiet, events = now - self._heard_at >= _QUIET, []
+        is_looking = now >= self._look_at and (self._has_news or self._bulletins.is_waiting)
+        if is_looking:
+            events = self._look(is_quiet, is_final=False)
+        if now >= self._look_at:
+            events += self._flow_alerts(is_quiet)
+        rest = max(_SHORTEST_PAUSE, self.journal.state_bytes / _STATE_BYTES_A_SECOND)
+        if events or (
+            self._is_unsaved and (self._feeds.has_lost_sight or now - self._saved_at >= rest)
+        ):
+            self._commit(events)
+        if is_looking or events:
+            pause = _PAUSE_A_SECOND_SPENT * (self._now - now)
+            self._look_at = self._now + min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        if now - self._beat_at >= self._plan.heartbeat_seconds:
+            self._beat()
+
+    def _listen(self) -> None:
+        silence = self._now - self._heard_at
+        if self._intake.records > self._n_heard:
+            if self._is_silent:
+                console.say(f"Input is back after {lasting(silence)}.")
+            self._n_heard, self._heard_at, self._is_silent = self._intake.records, self._now, False
+        elif silence >= self._plan.silence_seconds and not self._is_silent:
+            self._is_silent = True
+            self._warn_of_silence()
+
+    def _warn_of_silence(self) -> None:
+        console.warn(
+            f"no record has come for {lasting(self._now - self._heard_at)}. Is the sensor running?"
+        )
+
+    def _look(self, is_quiet: bool, is_final: bool) -> list[Event]:
+        hunt, now, self._has_news = self._hunt, self._now, False
+        self._intake.settle()
+        hunt.judge_closed(hunt.windows.retire(now))
+        sure = self._using.hosts.manifest.thresholds["low"]
+        incidents = hunt.so_far(self._stamped(self._intake.still_open()))
+        events = self._bulletins.review(
+            incidents, self._using.allow, sure, now, is_quiet=is_quiet, is_final=is_final
+        )
+        if len(trails := hunt.incidents.trails) > _MAX_TRAILS:
+            hunt.incidents = Incidents(trails[-_MAX_TRAILS * 3 // 4 :])
+            self._bulletins.forget_all_but(
+                hunt.so_far(self._stamped(self._intake.still_open())), now
+            )
+        return events
+
+    def _flow_alerts(self, is_quiet: bool) -> list[Event]:
+        events = self._alarms.due(is_quiet) if self._alarms else []
+        self._n_flow_alerts += len(events)
+        return events
+
+    def _beat(self) -> None:
+        self._beat_at, hunt, traffic = self._now, self._hunt, self._intake.traffic
+        console.say(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {self.pulse()}")
+        if self._is_silent:
+            self._warn_of_silence()
+        for message in chain(hunt.limits_met(), traffic.limits_met()):
+            self._warn(message)
+        hunt.windows.ended_early.clear()
+        traffic.packets.ended_early = traffic.records.ended_early = 0
+        if (lacks := self._survey.found()["lacks"]) != self._lacks:
+            self._lacks = lacks
+            for message in lacking(lacks):
+                console.warn(message)
+
+    def _open_tables(self) -> Iterator[tuple[str, list[Columns], int]]:
+        """The name, the list that holds it and the clock of all that is open."""
+        windows = self._hunt.windows
+        for length, parts in zip(windows.lengths, windows.held, strict=True):
+            yield f"windows-{length}", parts, 0
+        for name, pairing in self._intake.pairings.items():
+            yield name, pairing.open, pairing.clock
+        if self._alarms:
+            meter = self._alarms.meter
+            yield f"flows-{meter.exporter.name}", [meter.open], meter.clock
+
+    def _restore(self, saved: State, tables: Tables) -> None:
+        self._hunt.incidents = Incidents(map(trail_from, saved.trails))
+        for name, parts, _ in self._open_tables():
+            parts += tables[name]
+        for name, pairing in self._intake.pairings.items():
+            pairing.present = pairing.clock = saved.clocks.get(name, pairing.clock)
+        if self._alarms:
+            self._alarms.resume(saved.groups)
+            meter = self._alarms.meter
+            if (name := f"flows-{meter.exporter.name}") in saved.clocks:
+                [meter.open], meter.clock = tables[name], saved.clocks[name]
+
+    def _commit(self, events: list[Event]) -> None:
+        self._intake.settle()
+        open_tables = list(self._open_tables())
+        saved = State(
+            began=self._feeds.began,
+            clock=self._now,
+            positions=self._feeds.positions,
+            clocks={name: clock for name, _, clock in open_tables},
+            trails=[plain_trail(trail) for trail in self._hunt.incidents.trails],
+            entries=self._bulletins.entries,
+            groups=self._alarms.groups.held if self._alarms else [],
+        )
+        lines = "".join(f"{json.dumps(event)}\n" for event in events)
+        self.journal.commit(saved, {name: parts for name, parts, _ in open_tables}, lines)
+        # A state with lines in it would write them again if the output were rotated meanwhile.
+        self._saved_at, self._is_unsaved, self._feeds.has_lost_sight = self._now, bool(lines), False
