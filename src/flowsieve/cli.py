@@ -272,6 +272,17 @@ def watch(
     watch_paths(plan, model or [], allow, metrics_port)
 
 
+@_command(DETECT, "flowsieve demo -o demo.pcap")
+def demo(
+    out: Annotated[Path, Option("-o", "--out", help="The capture to write.")] = Path("demo.pcap"),
+    quiet: Quiet = False,
+) -> None:
+    """Write a small simulated capture with three attacks in it."""
+    from flowsieve.commands.demo import write_demo
+
+    write_demo(out)
+
+
 @_command(DETECT, "flowsieve inspect flows.csv")
 def inspect(
     files: Files,

@@ -224,11 +224,12 @@ class Feeds:
     def _follow(
         self, file: _File, stream: BufferedReader, cursor: Cursor, is_packed: bool
     ) -> Iterator[int]:
-        position, rest, is_end = cursor.position, b"", False
+        position, rest, used, is_end = cursor.position, b"", 0, False
         has_moved = file.is_gone or printable(file.path) != position.origin
         is_finished = is_packed or self.once or (has_moved and file.age > _RECENT)
         self._note(position, file)
-        while not is_end:
+        # A rest is offered again, because a fault in it shows only once all before it is taken.
+        while not is_end or (rest and used):
             # Only so far as it reached when opened, or a fast writer would hold up all others.
             left = BLOCK_BYTES if is_packed else file.status.st_size - position.offset - len(rest)
             chunk = next_chunk(stream.read, max(min(left, BLOCK_BYTES), 0))

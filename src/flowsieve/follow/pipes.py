@@ -58,19 +58,17 @@ class Pipe:
             else:
                 parts.append(piece)
                 is_last = not piece
-        data = b"" if self._is_refused else b"".join(parts)
+        self._rest, has_news = b"" if self._is_refused else b"".join(parts), len(parts) > 1
         is_busy = not is_last and time.monotonic() - self._last_piece < BUSY_SECONDS
         try:
-            used = self._take(self._position, data, is_last, is_busy) if data else 0
+            while self._rest and (used := self._take(self._position, self._rest, is_last, is_busy)):
+                self._rest, has_news = self._rest[used:], True
+                self._position.offset += used
         except FlowsieveError as error:
-            if self._path == STANDARD_INPUT:
-                raise
             self._warn(f"left out {error}")
-            self._is_refused, used = True, len(data)
-        self._rest = data[used:]
-        self._position.offset += used
+            self._is_refused = True
         if is_last:
             self.has_ended = not self._reopens
             self._begin()
-        if used or len(parts) > 1:
+        if has_news:
             yield

@@ -56,7 +56,9 @@ def trail_from(plain: dict[str, Any]) -> Trail:
         return fields | {name: Span(*fields[name]) for name in _SPANS} | others
 
     view = next(one for one in VIEWS if one.name == plain["lead"]["view"])
-    return Trail(**restored(plain, lead=Finding(**restored(plain["lead"], view=view, curve=_NO_CURVE))))
+    return Trail(
+        **restored(plain, lead=Finding(**restored(plain["lead"], view=view, curve=_NO_CURVE)))
+    )
 
 
 def save(path: Path, state: State, tables: Tables) -> None:

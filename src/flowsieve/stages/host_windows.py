@@ -11,6 +11,7 @@ from flowsieve import console, paths
 from flowsieve.capture.arrays import Array, Columns, joined
 from flowsieve.connections.sources import Traffic, listed_files
 from flowsieve.datasets.split import PART, PARTS, About, Source, write_split
+from flowsieve.detector.allow import Network
 from flowsieve.detector.behaviour import HostEngine
 from flowsieve.files import replacing
 from flowsieve.hosts.traits import FEATURES, KINDS, SCHEMA, Candidates
@@ -18,7 +19,7 @@ from flowsieve.params import Params, load_behaviour
 from flowsieve.simulation.batches import labelled_windows
 from flowsieve.stages.host_scenes import stored_batches
 from flowsieve.triage.evidence import fields
-from flowsieve.triage.findings import Network, findings
+from flowsieve.triage.findings import findings
 from flowsieve.triage.hunt import Hunt, examine
 
 # By the batch's number. Scenes that share a sensor are in one part.

@@ -19,6 +19,7 @@ from flowsieve.capture.decode import TCP
 from flowsieve.connections.pairing import SECOND
 from flowsieve.connections.record import COUNTS
 from flowsieve.connections.sources import Traffic, listed_files
+from flowsieve.detector.allow import Network
 from flowsieve.detector.behaviour import SENSITIVITIES, HostEngine
 from flowsieve.errors import FlowsieveError, some
 from flowsieve.hosts import ports, traits
@@ -28,7 +29,6 @@ from flowsieve.output.page import Section, Table, write_page
 from flowsieve.output.paper import write_exports
 from flowsieve.simulation.sensors import Sensor
 from flowsieve.tracking.runs import start_run
-from flowsieve.triage.findings import Network
 from flowsieve.triage.hunt import Hunt
 from flowsieve.triage.incidents import Incident
 

@@ -1,0 +1,252 @@
+"""The watcher in this process, one run after another on the same state."""
+
+import gzip
+import json
+import random
+import zipfile
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import flowsieve
+from flowsieve import FlowsieveError, paths
+from flowsieve.detector.allow import AllowList
+from flowsieve.detector.behaviour import HostEngine
+from flowsieve.detector.engine import Engine
+from flowsieve.follow import journal, state, watcher
+from flowsieve.follow.watcher import InForce, Plan, Watcher
+from flowsieve.output.destination import Output
+from tests import traffic, wire
+
+HOSTS = HostEngine(paths.BUNDLED)
+FACTS = ["kind", "source", "target", "service", "count", "severity"]
+
+
+@pytest.fixture
+def watch(tmp_path, monkeypatch):
+    """Read what is in `logs`, look once and stop, as on SIGTERM. `ends` takes the input as whole."""
+    monkeypatch.setattr(journal.Journal, "_lock", lambda self, path: None)
+    (tmp_path / "logs").mkdir()
+
+    def run(ends=False, flows=None, allow=None):
+        plan = Plan([tmp_path / "logs"], Output(tmp_path / "eve.json", "eve"), once=ends)
+        using = InForce(HOSTS, flows, allow and AllowList(allow))
+        one = Watcher(plan, lambda: using)
+        monkeypatch.setattr(watcher.time, "sleep", lambda _: setattr(one, "must_stop", True))
+        one.run()
+        run.pulse = one.pulse()
+        return [json.loads(line) for line in (tmp_path / "eve.json").read_text().splitlines()]
+
+    run.log = tmp_path / "logs/conn.log"
+    return run
+
+
+def standing(events):
+    latest = {
+        one["flowsieve"]["id"]: one["flowsieve"] for one in events if "id" in one["flowsieve"]
+    }
+    return sorted(
+        str([one[name] for name in FACTS])
+        for one in latest.values()
+        if one["status"] != "withdrawn"
+    )
+
+
+def detected(path):
+    found = flowsieve.detect(path)[FACTS].astype(object)
+    return sorted(map(str, found.where(found.notna(), None).to_numpy().tolist()))
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def in_pieces(data, rng, count):
+    cuts = [0, *sorted(rng.sample(range(len(data)), count)), len(data)]
+    return [data[start:end] for start, end in pairwise(cuts)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_what_detect_finds_however_records_come(seed, watch, tmp_path):
+    attacks = [
+        traffic.port_scan(start=100),
+        traffic.sweep(start=700, src="192.168.1.67"),
+        traffic.guessing(start=1500, src="192.168.1.68", dst="192.168.1.11"),
+        traffic.flood(start=2500, dst="192.168.1.12"),
+    ]
+    records = pd.concat([traffic.browsing(), *attacks, traffic.log(1, 1, start=10**9)])
+    late = records["ts"] + np.random.default_rng(seed).exponential(60 * seed, len(records))
+    records = records.iloc[np.argsort(late.where(late < 2e9, traffic.T0 + 101).to_numpy())]
+    whole = traffic.write(tmp_path / "whole.log", records)
+    for piece in in_pieces(whole.read_bytes(), random.Random(seed), 8):
+        append(watch.log, piece)
+        watch()
+    events = watch(ends=True)
+    assert standing(events) == detected(whole)
+    assert len({one["flowsieve"]["id"] for one in events}) == len(attacks)
+
+
+def probes(count=600):
+    for port in range(1, count + 1):
+        at = wire.T0 + 2000 * port
+        yield wire.Sent(at, wire.A, wire.B, 50_000, port, "S")
+        yield wire.Sent(at + 300, wire.B, wire.A, port, 50_000, "RA")
+
+
+@pytest.mark.parametrize("container", [wire.pcap, wire.pcapng])
+def test_a_capture_may_be_cut_anywhere(container, watch, tmp_path):
+    data = container([(one.time, one.frame) for one in probes()])
+    for piece in [data[:3], data[3:30], *in_pieces(data[30:], random.Random(0), 5)]:
+        append(watch.log, piece)
+        watch()
+    assert standing(watch(ends=True)) == detected(watch.log) != []
+
+
+def test_a_damaged_capture_is_read_up_to_the_damage(watch, capfd):
+    watch.log.write_bytes(wire.capture_of(probes()) + b"\xff" * 100)
+    assert [one["flowsieve"]["count"] for one in watch(ends=True)] == [600]
+    assert "conn.log: the capture is damaged" in capfd.readouterr().err
+    assert watch.pulse.unreadable_files == 1
+
+
+@pytest.mark.parametrize("hole", [0, 5000])
+def test_a_truncated_log_goes_on_under_its_old_header(hole, watch, tmp_path):
+    traffic.write(watch.log, traffic.browsing())
+    assert watch() == []
+    watch.log.with_suffix(".log.1.gz").write_bytes(gzip.compress(watch.log.read_bytes()))
+    lines = traffic.write(tmp_path / "scan", traffic.port_scan()).read_bytes().partition(b"\n")[2]
+    watch.log.write_bytes(bytes(hole) + lines)
+    assert [one["flowsieve"]["count"] for one in watch()] == [1000]
+    assert watch.pulse.records == 1000
+
+
+def test_a_new_header_is_kept_and_bad_lines_are_counted(watch, tmp_path, capfd):
+    traffic.write(watch.log, traffic.browsing(10))
+    turned = traffic.write(tmp_path / "scan", traffic.port_scan().iloc[:, ::-1]).read_bytes()
+    header, _, lines = turned.partition(b"\n")
+    append(watch.log, header + b"\nrubbish\n")
+    watch()
+    assert (watch.pulse.records, watch.pulse.set_aside) == (10, 1)
+    assert "conn.log: set aside 1" in capfd.readouterr().err
+    append(watch.log, lines)
+    assert [one["flowsieve"]["count"] for one in watch()] == [1000]
+
+
+def test_a_continuing_attack_is_updated_sparingly_under_one_id(watch, monkeypatch):
+    seconds = [0]
+    monkeypatch.setattr(Watcher, "_now", property(lambda self: seconds[0]))
+    lines = traffic.write(watch.log, traffic.guessing(7200, 7200)).read_bytes().splitlines(True)
+    watch.log.write_bytes(lines.pop(0))
+    for seconds[0] in range(0, 7200, 300):
+        append(watch.log, b"".join(lines[seconds[0] : seconds[0] + 300]))
+        watch()
+    found = [one["flowsieve"] for one in watch(ends=True)]
+    assert {one["id"] for one in found} == set(flowsieve.detect(watch.log)["id"])
+    assert [one["status"] for one in found] == ["new", *["updated"] * (len(found) - 1)]
+    assert len(found) <= 8
+    assert found[-1]["count"] == 7200
+
+
+def test_windows_that_are_retired_give_the_same_incident(watch, monkeypatch, tmp_path):
+    traffic.write(watch.log, traffic.browsing(), traffic.port_scan())
+    first = watch()
+    monkeypatch.setattr(Watcher, "_now", 3 * 86_400)
+    assert watch() == watch(ends=True) == first != []
+    saved, tables = state.load(tmp_path / "eve.json.state")
+    assert saved.trails
+    assert not sum(len(part) for parts in tables.values() for part in parts)
+
+
+def test_the_oldest_incidents_are_forgotten_without_a_word(watch, monkeypatch, tmp_path):
+    monkeypatch.setattr(watcher, "_MAX_TRAILS", 4)
+    traffic.write(watch.log, *(traffic.port_scan(src=f"192.168.1.{at}") for at in range(50, 60)))
+    assert len(watch()) == 10
+    monkeypatch.setattr(Watcher, "_now", 3 * 86_400)
+    watch()
+    assert len(watch(ends=True)) == 10
+    assert len(state.load(tmp_path / "eve.json.state")[0].entries) <= 3
+
+
+def test_scanners_that_turn_out_to_be_background_are_withdrawn(watch):
+    def scanners(numbers):
+        return (traffic.port_scan(60, src=f"{20 + at}.1.1.1", start=100 * at) for at in numbers)
+
+    traffic.write(watch.log, *scanners(range(2)))
+    assert len(standing(watch(ends=True))) == 2
+    traffic.write(watch.log.with_name("more.log"), *scanners(range(2, 8)))
+    events = watch(ends=True)
+    assert sorted(one["flowsieve"]["status"] for one in events[2:]) == [
+        "new",
+        "withdrawn",
+        "withdrawn",
+    ]
+    assert standing(events) == detected(watch.log.parent)
+
+
+def test_a_suppressed_incident_is_counted_and_told_only_if_it_outlasts_the_suppression(
+    watch, tmp_path
+):
+    (allow := tmp_path / "allow").write_text(
+        f"kind=port scan source={traffic.ATTACKER} reason=audit"
+    )
+    traffic.write(watch.log, traffic.port_scan())
+    assert watch(allow=allow) == []
+    assert watch.pulse.suppressed == 1
+    assert watch() == []
+    traffic.write(watch.log.with_name("more.log"), traffic.port_scan(start=600))
+    assert [one["flowsieve"]["status"] for one in watch()] == ["new"]
+
+
+@pytest.mark.parametrize("n_written", [0, 50, None])
+def test_a_crash_while_writing_neither_loses_nor_repeats_a_line(n_written, watch, tmp_path):
+    traffic.write(watch.log, traffic.port_scan())
+    append_whole = journal.Journal.append
+
+    def crash(self, data, goes_on=False):
+        size = append_whole(self, data[:n_written], goes_on)
+        if data:
+            raise KeyboardInterrupt
+        return size
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(journal.Journal, "append", crash)
+        with pytest.raises(KeyboardInterrupt):
+            watch()
+    assert [one["flowsieve"]["count"] for one in watch()] == [1000]
+
+
+def test_a_state_of_another_format_or_a_damaged_one_is_refused(watch, tmp_path):
+    state.save(path := tmp_path / "eve.json.state", state.State(began=0, format=2), {})
+    with pytest.raises(FlowsieveError, match=r"eve.json.state: has format 2.*Upgrade"):
+        watch()
+    zipfile.ZipFile(tmp_path / "empty.zip", "w").close()
+    for damaged in (b"", b"text", path.read_bytes()[:-30], (tmp_path / "empty.zip").read_bytes()):
+        path.write_bytes(damaged)
+        with pytest.raises(FlowsieveError, match=r"eve.json.state: is damaged"):
+            watch()
+
+
+def test_a_flow_detector_raises_the_alarms_of_score(watch, detector_folder, all_flows, scored):
+    data = all_flows.to_csv(index=False).encode()
+    for piece in in_pieces(data, random.Random(0), 3):
+        append(watch.log, piece)
+        watch(flows=Engine(detector_folder))
+    events = [one["flowsieve"] for one in watch(ends=True, flows=Engine(detector_folder))]
+    found = pd.DataFrame([one for one in events if "class" in one]).groupby("class")["count"].sum()
+    assert found.to_dict() == scored["verdict"].value_counts().drop("BENIGN").to_dict()
+
+
+def test_flows_of_a_capture_stay_open_across_restarts(watch, detector_folder, detector, capfd):
+    engine = Engine(detector_folder)
+    engine.manifest = engine.manifest.model_copy(update={"threshold": 0.0})
+    for piece in in_pieces(wire.capture_of(probes()), random.Random(1), 4):
+        append(watch.log, piece)
+        watch(flows=engine)
+    events = [one["flowsieve"] for one in watch(ends=True, flows=engine)]
+    assert sum(one["count"] for one in events if "class" in one) == 600
+    traffic.write(watch.log.with_name("zeek.log"), traffic.browsing(5))
+    watch(flows=engine)
+    assert "cannot judge Zeek logs" in capfd.readouterr().err
