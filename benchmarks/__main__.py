@@ -1,7 +1,7 @@
 """Speed and memory against peers, as ratios within one run: python benchmarks [NAME...]
 
-All but `captures` and `detecting` need a project after `dvc repro register`. Large inputs are made up, or its
-training rows repeated with jitter, so they measure time and memory and say nothing about detection.
+All but `captures`, `detecting` and `watching` need a project after `dvc repro register`. Large inputs are made
+up, or its training rows repeated with jitter, so they measure time and memory and say nothing about detection.
 """
 
 import argparse
@@ -20,6 +20,7 @@ SPEED = (
     "adapting",
     "captures",
     "detecting",
+    "watching",
 )
 STUDIES = ("frontier", "novelty", "adaptation", "thresholds", "protocol")
 OFFICIAL_FLOWS = 2_830_743

@@ -5,19 +5,19 @@ The peers are no dependencies, and one that is absent is left out. Install tshar
 """
 
 import shutil
-import statistics
 import sys
+from functools import partial
 from importlib.util import find_spec
 
 import pandas as pd
 from made_up_traffic import write_capture, write_zeek_log
-from timing import Cost, command_cost, race, show_comparisons
+from timing import Cost, race, race_commands, show_comparisons
 
 from flowsieve import console
 from flowsieve.connections.record import as_table
 from flowsieve.connections.sources import Traffic
 
-PACKETS, SLICE, ROUNDS = 1_000_000, 20_000, 3
+PACKETS, SLICE = 1_000_000, 20_000
 NFSTREAM = """
 import sys, nfstream
 nfstream.NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0).to_csv(sys.argv[2])
@@ -35,14 +35,6 @@ session.garbage_collect(None)
 """
 
 
-def medians(*commands):
-    """The commands take turns, so that a busy spell slows all of them."""
-    rounds = [[command_cost(*command, family=True) for command in commands] for _ in range(ROUNDS)]
-    return [
-        Cost(*map(statistics.median, zip(*own, strict=True))) for own in zip(*rounds, strict=True)
-    ]
-
-
 def is_at_hand(name):
     if not (found := find_spec(name) or shutil.which(name)):
         console.warn(f"{name} is not installed, and is left out.")
@@ -53,16 +45,17 @@ def run(bench):
     folder, count = bench.scratch, min(PACKETS, bench.n_flows)
     capture, out = write_capture(folder / "whole.pcap", count), folder / "out.csv"
     meter, connections = (("flowsieve", name, "-o", out) for name in ("meter", "connections"))
+    medians = partial(race_commands, family=True)
     rows, work = [], f"{count:,} packets ({capture.stat().st_size / 1e6:.0f} MB) to"
     if is_at_hand("nfstream"):
         ours, peer = medians((*meter, capture), (sys.executable, "-c", NFSTREAM, capture, out))
         rows.append((f"{work} features", "NFStream", ours, peer))
     if is_at_hand("cicflowmeter"):
         part, size = folder / "slice.pcap", min(SLICE, count)
-        peer = command_cost(sys.executable, "-c", CICFLOWMETER, write_capture(part, size), out)
-        name = f"cicflowmeter, scaled from {size:,}"
-        ours = command_cost(*meter, capture)
-        rows.append((f"{work} features", name, ours, Cost(peer.seconds * count / size)))
+        slow = (sys.executable, "-c", CICFLOWMETER, write_capture(part, size), out)
+        ours, peer = medians((*meter, capture), slow)
+        scaled = Cost(peer.seconds * count / size, range=[end * count / size for end in peer.range])
+        rows.append((f"{work} features", f"cicflowmeter, scaled from {size:,}", ours, scaled))
     if is_at_hand("tshark"):
         tshark = ("tshark", "-n", "-r", capture, "-q", "-z", "conv,tcp")
         rows.append((f"{work} connections", "tshark", *medians((*connections, capture), tshark)))
@@ -81,5 +74,5 @@ def run(bench):
     costs = []
     for name, options in inputs.items():
         write_capture(capture, **options)
-        costs.append([name, *(str(command_cost(*one, capture)) for one in (meter, connections))])
+        costs.append([name, *map(str, race_commands((*meter, capture), (*connections, capture)))])
     console.show_table(["input", "meter", "connections"], costs, stdout=True)

@@ -3,7 +3,7 @@
 import sys
 
 from made_up_traffic import write_zeek_log
-from timing import command_cost
+from timing import race_commands
 
 from flowsieve import console
 from flowsieve.cli import INCIDENT_EXIT_STATUS
@@ -21,8 +21,8 @@ def run(bench):
         ("the same, then half a spoofed flood", most, most // 2),
     ):
         log = write_zeek_log(bench.scratch / "conn.log", count, flooded)
-        ours = command_cost("flowsieve", "detect", log, statuses=(0, INCIDENT_EXIT_STATUS))
-        peer = command_cost(sys.executable, "-c", READ, log)
+        commands = ("flowsieve", "detect", log), (sys.executable, "-c", READ, log)
+        ours, peer = race_commands(*commands, statuses=(0, INCIDENT_EXIT_STATUS))
         rate, ratio = f"{count / ours.seconds:,.0f}", f"{ours.seconds / peer.seconds:.2f}"
         rows.append([name, f"{count:,}", str(ours), rate, ratio])
     header = ["input", "connections", "detect", "a second", "÷ pandas reading it"]

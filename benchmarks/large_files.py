@@ -1,10 +1,11 @@
-"""Whole commands on CSV files, at full size and at a tenth of it."""
+"""Whole commands on CSV files, at full size and at a tenth of it, and on 15 flows."""
 
 import sys
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.csv
-from timing import Cost, command_cost, show_comparisons
+from timing import Cost, command_cost, in_turns, race_commands, show_comparisons
 
 from flowsieve import paths
 from flowsieve.commands.scaffold import create_project
@@ -30,22 +31,42 @@ def comparisons(bench, n_flows):
     trees = bench.scratch / "xgboost.json"
     bench.xgboost.save_model(trees)
 
-    peer = command_cost(sys.executable, "-c", PEER_SCORE, trees, out, *files)
-    for name, model in {"sieve": bench.detector("sieve"), "int8 sieve": bench.int8_sieve}.items():
-        ours = command_cost("flowsieve", "score", "--model", model, "-o", out, *files)
-        yield f"score {n_flows:,} flows with {name}", "read_csv, XGBoost, to_csv", ours, peer
-    ingest, sample = (
-        command_cost(sys.executable, "src/stage.py", stage, cwd=project)
-        for stage in ("ingest", "sample")
-    )
+    score = ("flowsieve", "score", "--model", bench.detector("sieve"), "-o", out, *files)
+    peer = (sys.executable, "-c", PEER_SCORE, trees, out, *files)
     yield (
-        f"ingest and sample {n_flows:,} flows",
-        "read_csv",
-        Cost(ingest.seconds + sample.seconds, max(ingest.gigabytes, sample.gigabytes)),
-        command_cost(sys.executable, "-c", PEER_READ, *files),
+        f"score {n_flows:,} flows",
+        "read_csv, XGBoost, to_csv",
+        *race_commands(score, peer, rounds=5),
     )
+
+    def prepare():
+        ingest, sample = (
+            command_cost(sys.executable, "src/stage.py", stage, cwd=project)
+            for stage in ("ingest", "sample")
+        )
+        return Cost(ingest.seconds + sample.seconds, max(ingest.gigabytes, sample.gigabytes))
+
+    read = partial(command_cost, sys.executable, "-c", PEER_READ, *files)
+    yield f"ingest and sample {n_flows:,} flows", "read_csv", *in_turns(prepare, read, rounds=3)
+
+
+def start_up(bench):
+    bench.flows(15).to_csv(small := bench.scratch / "small.csv", index=False)
+    peer = (
+        sys.executable,
+        "-c",
+        "import mlflow.pyfunc as it; it.load_model('models:/flowsieve@champion')",
+    )
+    ours, peer = race_commands(
+        ("flowsieve", "score", small),
+        ("env", "MLFLOW_TRACKING_URI=sqlite:///mlflow.db", *peer),
+        rounds=5,
+    )
+    return "score 15 flows with the champion", "MLflow loading it", ours, peer
 
 
 def run(bench):
     sizes = (bench.n_flows, bench.n_flows // 10)
-    show_comparisons([row for size in sizes for row in comparisons(bench, size)])
+    show_comparisons(
+        [*(row for size in sizes for row in comparisons(bench, size)), start_up(bench)]
+    )

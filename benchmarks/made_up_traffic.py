@@ -1,6 +1,7 @@
 """Large made-up captures and logs, for measuring time and memory. Nothing is sent."""
 
 import struct
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,9 @@ def _dotted(numbers):
     return pc.binary_join_element_wise(*octets, ".")
 
 
-def _zeek_lines(rng, done, count, flood):
+def _zeek_lines(rng, seconds, flood):
+    count = len(seconds)
+
     def hosts(first, number):
         return first + rng.zipf(1.1, count) % number
 
@@ -96,9 +99,8 @@ def _zeek_lines(rng, done, count, flood):
     def words(*among):
         return pa.array(among).take(rng.integers(len(among), size=count))
 
-    rate = 50_000 if flood else 500
     columns = {
-        "ts": np.round(START_SECOND + (done + np.arange(count)) / rate + 1e-6, 6),
+        "ts": np.round(START_SECOND + seconds + 1e-6, 6),
         "uid": numbers(2**59),
         "id.orig_h": _dotted(numbers(223 << 24) if flood else hosts(0x0A000000, 2000)),
         "id.orig_p": numbers(65536),
@@ -122,15 +124,17 @@ def _zeek_lines(rng, done, count, flood):
     return pa.table(columns)
 
 
-def write_zeek_log(path, count, flooded=0):
-    """The last `flooded` lines are a flood with spoofed sources."""
-    rng = np.random.default_rng(0)
+def write_zeek_log(path, count, flooded=0, start=0, rate=500):
+    """The last `flooded` lines are a flood with spoofed sources. `start` is in seconds."""
+    rng, calm = np.random.default_rng(start), count - flooded
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    cuts = sorted({*range(0, count, _PACKETS_A_PART), calm, count})
     with path.open("wb") as file:
-        for done in range(0, count, _PACKETS_A_PART):
-            size, flood = min(_PACKETS_A_PART, count - done), done >= count - flooded
-            lines = _zeek_lines(rng, done + (count - flooded) * 99 * flood, size, flood)
-            if not done:
+        for first, end in pairwise(cuts):
+            rows = np.arange(first, end)
+            seconds = start + np.minimum(rows, calm) / rate + np.maximum(rows - calm, 0) / 50_000
+            lines = _zeek_lines(rng, seconds, flood=first >= calm)
+            if not first:
                 file.write("\t".join(["#fields", *lines.column_names]).encode() + b"\n")
             pyarrow.csv.write_csv(lines, file, options)
     return path

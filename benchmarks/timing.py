@@ -1,12 +1,13 @@
 """Measure time and memory, and print comparisons."""
 
+import statistics
 import time
 from contextlib import suppress
+from functools import partial
 from subprocess import DEVNULL
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
-import numpy as np
 import psutil
 
 from flowsieve import console
@@ -14,25 +15,46 @@ from flowsieve.errors import FlowsieveError
 
 
 class Cost(NamedTuple):
+    """Of several runs: the median time, the highest memory, and the shortest and longest time."""
+
     seconds: float
     gigabytes: float | None = None
+    range: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, runs):
+        seconds = [one.seconds for one in runs]
+        peak = max(one.gigabytes or 0 for one in runs)
+        return cls(statistics.median(seconds), peak, (min(seconds), max(seconds)))
 
     def __str__(self):
-        shown = f"{self.seconds:.3g} s" if self.seconds >= 0.1 else f"{self.seconds * 1e3:.3g} ms"
+        scale, unit = (1, "s") if self.seconds >= 0.1 else (1e3, "ms")
+        ends = " to ".join(f"{end * scale:.3g}" for end in self.range)
+        shown = f"{self.seconds * scale:.3g} {unit}" + f" ({ends})" * bool(ends)
         return shown + (f", {self.gigabytes:.2f} GB" if self.gigabytes else "")
 
 
+def in_turns(*measures, rounds):
+    """They take turns, so that a busy spell slows all of them."""
+    runs = [[measure() for measure in measures] for _ in range(rounds)]
+    return [Cost.of(own) for own in zip(*runs, strict=True)]
+
+
+def _timed(work):
+    started = time.perf_counter()
+    work()
+    return Cost(time.perf_counter() - started)
+
+
 def race(*works, rounds=3):
-    """Each one's fastest call. They take turns, so that a busy spell slows all of them."""
-    seconds = np.empty((rounds, len(works)))
-    for number, at in np.ndindex(seconds.shape):
-        started = time.perf_counter()
-        works[at]()
-        seconds[number, at] = time.perf_counter() - started
-    return [Cost(fastest) for fastest in seconds.min(axis=0)]
+    return in_turns(*(partial(_timed, work) for work in works), rounds=rounds)
 
 
-def command_cost(*command, cwd=None, family=False, statuses=(0,)):
+def race_commands(*commands, rounds=3, **options):
+    return in_turns(*(partial(command_cost, *one, **options) for one in commands), rounds=rounds)
+
+
+def command_cost(*command, cwd=None, family=False, statuses=(0,), on_sample=lambda size: None):
     """A command's time, start included, and its peak memory, alone or with its `family`."""
     started, peak = time.perf_counter(), 0
     with TemporaryFile("w+") as said:
@@ -42,7 +64,8 @@ def command_cost(*command, cwd=None, family=False, statuses=(0,)):
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 members = [process, *(process.children(recursive=True) if family else ())]
-                peak = max(peak, sum(member.memory_info().rss for member in members))
+                on_sample(size := sum(member.memory_info().rss for member in members))
+                peak = max(peak, size)
             time.sleep(0.1 if family else 0.02)
         if process.returncode not in statuses:
             said.seek(0)
