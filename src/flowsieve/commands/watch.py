@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from flowsieve import console, paths
 from flowsieve.api import detector_folder
 from flowsieve.detector.allow import AllowList
@@ -63,6 +65,8 @@ def watch_paths(
     plan: Plan, models: Sequence[str], allow: Path | None, metrics_port: int | None
 ) -> None:
     _check_places(plan, allow)
+    # Arrow's own allocator would keep some 40 MB that NumPy cannot use.
+    pa.set_memory_pool(pa.system_memory_pool())
     if plan.exporter:
         exporters.named(plan.exporter)
     detectors = [_detector(model) for model in models]

@@ -35,8 +35,10 @@ _FLOW_ID = re.compile(rb'"flow_id": ?\d+')
 
 
 def _end_of_records(position: Position, data: bytes, is_busy: bool) -> int:
-    if position.header and position.header.form == "objects":
-        return data.rfind(b"}") + 1
+    has_objects = position.header and position.header.form == "objects"
+    if has_objects if position.is_recognised else re.match(rb"\s*(\[|\{\s*\n)", data):
+        # Where objects are nested, only a record's own brace begins a line.
+        return data.rfind(b"\n}") + 2 if b"\n}" in data else data.rfind(b"}") + 1
     end = data.rfind(b"\n") + 1
     # Suricata writes up to three events for a flow, which count once only if read together.
     if is_busy and (last := _FLOW_ID.search(data, data.rfind(b"\n", 0, end - 1) + 1, end)):

@@ -34,7 +34,7 @@ from flowsieve.triage.hunt import ALLOWED, UNTIMED, Hunt, lacking
 from flowsieve.triage.incidents import Incidents
 
 # Tallies for each length of window. A look needs room for a copy.
-_ROOMS = (100_000, 200_000, 200_000)
+_ROOMS = (60_000, 120_000, 200_000)
 _MAX_TRAILS = 10_000
 # In seconds. Looks take a fifth of the time at most, unless they would then be too rare.
 _POLL, _SHORTEST_PAUSE, _LONGEST_PAUSE, _QUIET = 0.25, 2, 15, 10
