@@ -47,8 +47,8 @@ def comparisons(bench, name):
     yield f"{name}, {n_rows:,} rows", "literal Keras fit", ours, peer
     if name == "sto":
         product, count = multiplying(network, n_rows)
-        [fastest] = race(product, rounds=10)
-        yield "the same", "its matrix products at peak rate", ours, Cost(fastest.seconds * count)
+        [one] = race(product, rounds=10)
+        yield "the same", "its matrix products at peak rate", ours, Cost(one.seconds * count)
 
 
 def run(bench):

@@ -1,4 +1,4 @@
-"""PostgreSQL and Spark, which a machine may lack. `.ci/run` installs them and forbids skipping."""
+"""Programs that a machine may lack, such as PostgreSQL. `.ci/run` installs them and forbids skipping."""
 
 import os
 import shutil

@@ -188,3 +188,15 @@ def test_attacks_in_a_baseline_are_left_out_or_else_stopped_by_the_gate(project)
     said = run("flowsieve", "adapt", "baseline.csv", "--benign", cwd=project).said
     assert re.search(r"left out:.*PortScan +from 203.0.113.7 +300\n", said, re.DOTALL)
     assert recall() > 0.9
+
+
+def test_the_champion_is_found_without_loading_mlflow(project):
+    scoring = (
+        "import sys, flowsieve; flowsieve.Detector.load('models:/flowsieve@champion'); "
+        "print('mlflow' in sys.modules)"
+    )
+    # The copy's database names the folders of the original, until MLflow has repaired them.
+    assert [run(sys.executable, "-c", scoring, cwd=project).stdout for _ in range(2)] == [
+        "True\n",
+        "False\n",
+    ]

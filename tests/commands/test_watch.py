@@ -74,10 +74,13 @@ def test_a_kill_and_a_rotation_lose_and_repeat_nothing(place):
     place.log.with_name("conn.log.1.gz").write_bytes(gzip.compress(place.log.read_bytes()))
     place.log.unlink()
     traffic.write(place.log, traffic.port_scan(src="192.168.1.63"))
-    with place.watching(path="logs/conn.log") as process:
+    with place.watching("--heartbeat", 1, path="logs/conn.log") as process:
         place.wait_for_scan(63)
+        place.scan_from(63)
+        place.wait_for("3,000 records")
         process.terminate()
         assert process.wait(60) == 0
+    assert place.events()[-1]["flowsieve"]["count"] == 2000
     firsts = [one["src_ip"] for one in place.events() if one["flowsieve"]["status"] == "new"]
     assert sorted(firsts) == ["192.168.1.61", "192.168.1.62", "192.168.1.63"]
     assert len({one["flowsieve"]["id"] for one in place.events()}) == 3

@@ -26,7 +26,7 @@ FACTS = ["kind", "source", "target", "service", "count", "severity"]
 
 @pytest.fixture
 def watch(tmp_path, monkeypatch):
-    """Read what is in `logs`, look once and stop, as on SIGTERM. `ends` takes the input as whole."""
+    """Read what is in `logs`, and look once, as if more were to come. `ends` takes it as whole."""
     monkeypatch.setattr(journal.Journal, "_lock", lambda self, path: None)
     (tmp_path / "logs").mkdir()
 
@@ -34,6 +34,7 @@ def watch(tmp_path, monkeypatch):
         plan = Plan([tmp_path / "logs"], Output(tmp_path / "eve.json", "eve"), once=ends)
         using = InForce(HOSTS, flows, allow and AllowList(allow))
         one = Watcher(plan, lambda: using)
+        one._look = lambda *_, **__: Watcher._look(one, is_quiet=ends, is_final=ends)
         monkeypatch.setattr(watcher.time, "sleep", lambda _: setattr(one, "must_stop", True))
         one.run()
         run.pulse = one.pulse()
@@ -250,3 +251,24 @@ def test_flows_of_a_capture_stay_open_across_restarts(watch, detector_folder, de
     traffic.write(watch.log.with_name("zeek.log"), traffic.browsing(5))
     watch(flows=engine)
     assert "cannot judge Zeek logs" in capfd.readouterr().err
+
+
+def test_files_that_cannot_be_followed_or_read_are_named(watch, capfd):
+    traffic.port_scan().to_parquet(watch.log.with_name("flows.parquet"))
+    watch.log.with_name("loop").symlink_to("loop")
+    traffic.write(watch.log, traffic.port_scan())
+    assert len(watch()) == 1
+    said = capfd.readouterr().err
+    assert "flows.parquet: Parquet, zip and Excel cannot be followed" in said
+    assert "loop: Too many levels" in said
+
+
+def test_records_that_span_lines_may_be_cut_anywhere(watch):
+    records = traffic.port_scan(40).assign(more=[{"nested": 1}] * 40).to_dict("records")
+    data = "".join(f"{json.dumps(one, indent=2)}\n" for one in records).encode()
+    counts = []
+    for piece in in_pieces(data, random.Random(0), 10):
+        append(watch.log, piece)
+        watch()
+        counts.append((watch.pulse.records, watch.pulse.set_aside))
+    assert np.sum(counts, axis=0).tolist() == [40, 0]

@@ -59,9 +59,9 @@ class FlowAlarms:
             if self.options.allow:
                 self.suppressed += pc.sum(results["allowed"]).as_py()
 
-    def due(self, is_quiet: bool) -> list[dict[str, Any]]:
+    def due(self, is_quiet: bool, is_final: bool) -> list[dict[str, Any]]:
         """Only packets end a flow, so those that are open when the input stops are ended here."""
         if is_quiet and len(self.meter.open):
             self.end_flows()
-        groups = self.groups.take_all() if is_quiet else self.groups.take_due()
+        groups = self.groups.take_all() if is_quiet or is_final else self.groups.take_due()
         return [alarm_event(group, self.engine.manifest) for group in groups]

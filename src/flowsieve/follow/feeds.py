@@ -263,6 +263,8 @@ class Feeds:
         name = printable(file.path)
         if not os.path.lexists(file.path) and not file.is_gone:
             return
+        is_readable = os.access(file.path, os.R_OK)
+        may_be_packing = is_readable and not self.once and file.age <= _PACKING
         if isinstance(error, Unrecognised):
             # Zeek's folder holds many other logs, and new ones every hour.
             if (
@@ -270,14 +272,14 @@ class Feeds:
             ) not in self._unknown_stems:
                 self._unknown_stems.add(stem)
                 self.warn(f"left out {error}")
-        elif self.once or file.status.st_ino in self._refused or file.age > _PACKING:
+        elif file.status.st_ino in self._refused or not may_be_packing:
             self.warn(f"left out {error}")
         else:
             return
         if not isinstance(error, Unrecognised) or file.path in self.paths:
             self.left_out.add(name)
         # A change of permissions leaves the signature as it is.
-        if os.access(file.path, os.R_OK):
+        if is_readable:
             self._passed.add(file.signature)
 
     def _warn_of_replaced(self) -> None:

@@ -143,6 +143,10 @@ class Intake:
         ):
             return hole + (self._text(position, text, is_last, is_busy, source) if text else 0)
         if not position.is_recognised:
+            if data.startswith((b"PAR1", b"PK\3\4")):
+                raise FlowsieveError(
+                    f"{source.name}: Parquet, zip and Excel cannot be followed. Use `flowsieve detect`."
+                )
             refuse_binary(data, source)
         end = len(data) if is_last else _end_of_records(position, data, is_busy)
         if not end and len(data) <= MAX_LINE_BYTES:

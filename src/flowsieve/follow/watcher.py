@@ -126,8 +126,11 @@ class Watcher:
                 time.sleep(min(max(pause, _POLL), _QUIET / 2))
         for pipe in self._pipes:
             list(pipe.read())
-        events = self._look(is_quiet=is_over, is_final=is_over)
-        self._commit(events + self._flow_alerts(is_quiet=is_over))
+        # Nothing is held back, since there may be no next run.
+        events = self._look(is_quiet=True, is_final=True)
+        self._commit(
+            events + self._flow_alerts(is_over or not self.journal.state_path, is_final=True)
+        )
         if self._is_unsaved:
             self._commit([])
         self._beat()
@@ -193,7 +196,7 @@ class Watcher:
         if is_looking:
             events = self._look(is_quiet, is_final=False)
         if now >= self._look_at:
-            events += self._flow_alerts(is_quiet)
+            events += self._flow_alerts(is_quiet, is_final=False)
         rest = max(_SHORTEST_PAUSE, self.journal.state_bytes / _STATE_BYTES_A_SECOND)
         if events or (
             self._is_unsaved and (self._feeds.has_lost_sight or now - self._saved_at >= rest)
@@ -236,8 +239,8 @@ class Watcher:
             )
         return events
 
-    def _flow_alerts(self, is_quiet: bool) -> list[Event]:
-        events = self._alarms.due(is_quiet) if self._alarms else []
+    def _flow_alerts(self, is_quiet: bool, is_final: bool) -> list[Event]:
+        events = self._alarms.due(is_quiet, is_final) if self._alarms else []
         self._n_flow_alerts += len(events)
         return events
 

@@ -131,7 +131,7 @@ def promote(name: str, number: int) -> str:
         give_alias(
             _checked_successor(name, str(number), current), CHAMPION, "promoted by hand", current
         )
-    return f"{name} version {number} is the champion. Restart any server to use it."
+    return f"{name} version {number} is the champion. Restart any model server to use it."
 
 
 def rollback(name: str) -> str:
@@ -144,7 +144,7 @@ def rollback(name: str) -> str:
         _note_earlier(name, history)
         give_alias(earlier, CHAMPION, f"rolled back from version {current.version}")
         _note_earlier(name, history[:-1])
-    return f"{name} version {earlier.version} is the champion again. Restart any server to use it."
+    return f"{name} version {earlier.version} is the champion again. Restart any model server to use it."
 
 
 def export(engine: AnyEngine, target: Path) -> None:
