@@ -262,7 +262,7 @@ def watch(
 ) -> None:
     """Follow growing logs and captures, and report attacks as they come."""
     from flowsieve.commands.watch import watch_paths
-    from flowsieve.follow.watcher import Plan
+    from flowsieve.follow.rounds import Plan
     from flowsieve.output.destination import Output
 
     output = Output(out, "eve", time_zone=time_zone or "UTC", date_order=date_order)

@@ -232,7 +232,7 @@ def test_it_reports_what_real_suricata_logs_of_a_capture(place):
     ],
 )
 def test_a_mistake_is_refused(arguments, cause, place):
-    place.messages.write_text("notes\n")
+    place.messages.write_text(place.log.read_text().partition("\n")[0])
     before = place.log.read_bytes()
     assert (
         cause in run("flowsieve", "watch", *arguments.split(), cwd=place.folder, check=False).said

@@ -1,3 +1,5 @@
+import ipaddress
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -47,3 +49,64 @@ def test_a_bad_entry_names_its_line(line, message, tmp_path):
 def test_a_missing_list_is_named(detector, flows, tmp_path):
     with pytest.raises(FlowsieveError, match=r"allow\.txt: No such file"):
         detector.score(flows, allow=tmp_path / "allow.txt")
+
+
+def suppressing(line, tmp_path):
+    (path := tmp_path / "allow").write_text(f"10.9.9.9  # a=b\n{line}\n")
+    return AllowList(path)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("kind=port scan reason=our scanner", "our scanner"),
+        ('Kind = Port-Scan, Source = 10.0.0.0/24; Reason = "ticket #4"  # why', "ticket #4"),
+        ("target=192.0.2.0/24 port=22 until=2999-01-01 reason=Ann's test", "Ann's test"),
+        ("kind=sweep reason=another kind", None),
+        ("source=10.0.0.8 reason=another source", None),
+        ("target=192.0.2.1 reason=a part of the target", None),
+        ("source=::/0 reason=another IP version", None),
+        ("port=23 reason=another port", None),
+        ("kind=port scan until=2001-01-01 reason=expired", None),
+    ],
+)
+def test_a_suppression_must_cover_all_of_an_incident(line, reason, tmp_path):
+    ends = map(ipaddress.ip_network, ("10.0.0.7", "192.0.2.0/28"))
+    assert suppressing(line, tmp_path).reason("port scan", *ends, 22) == reason
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("source=10.0.0.7", "no reason"),
+        ("reason=everything", "names no kind"),
+        ("host=10.0.0.7 reason=x", "'host' is unknown"),
+        ("port=22 port=23 reason=x", "'port' is unknown or repeated"),
+        ("port=70000 reason=x", "is no port"),
+        ("port=22 until=1/2/2030 reason=x", "no date"),
+        ('port=22 reason="x', "not closed"),
+        ("source=10.0.0.7/24 reason=x", "host bits"),
+    ],
+)
+def test_a_faulty_suppression_is_refused_by_its_line(line, cause, tmp_path):
+    with pytest.raises(FlowsieveError, match=f"allow: line 2: .*{cause}"):
+        suppressing(line, tmp_path)
+
+
+def test_suppressions_without_effect_are_named(tmp_path):
+    allow = suppressing(
+        "kind=swep reason=a\nport=1 until=2001-01-01 reason=b\nkind=sweep reason=c", tmp_path
+    )
+    misspelt, expired = allow.without_effect(["sweep"])
+    assert "'swep'" in misspelt
+    assert "expired after 2001-01-01" in expired
+
+
+def test_a_suppression_marks_the_alarms_of_its_class_and_port(detector, scan, tmp_path):
+    flows = scan.assign(**{"Destination Port": scan["Destination Port"].astype(int)})
+    port = flows["Destination Port"][0]
+    allow = suppressing(f"kind=PortScan port={port} reason=x", tmp_path).path
+    assert (
+        detector.score(flows, allow=allow)["allowed"].tolist()
+        == (flows["Destination Port"] == port).tolist()
+    )

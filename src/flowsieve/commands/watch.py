@@ -16,7 +16,7 @@ from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.flows import exporters
 from flowsieve.follow.health import serve_metrics
 from flowsieve.follow.reloading import Current, keep_current
-from flowsieve.follow.watcher import InForce, Plan, Watcher
+from flowsieve.follow.rounds import InForce, Plan, Watcher
 from flowsieve.output.destination import refuse_to_overwrite
 from flowsieve.readers.containers import STANDARD_INPUT, name_of
 

@@ -148,6 +148,8 @@ class Intake:
                     f"{source.name}: Parquet, zip and Excel cannot be followed. Use `flowsieve detect`."
                 )
             refuse_binary(data, source)
+        if b"\n" not in data and re.search(rb"\r[^\r]", data):
+            data = data.replace(b"\r", b"\n")
         end = len(data) if is_last else _end_of_records(position, data, is_busy)
         if not end and len(data) <= MAX_LINE_BYTES:
             return 0

@@ -67,7 +67,7 @@ class Watcher:
         # Set these from a signal handler.
         self.must_stop = self.must_reopen = False
         saved, tables = self.journal.resume()
-        self._zero = time.monotonic() - saved.clock
+        self._zero, self._is_resumed = time.monotonic() - saved.clock, bool(saved.positions)
 
         self._hunt = Hunt.of(self._using.hosts, plan.sensitivity)
         lengths = [int(name[8:]) for name in saved.clocks if name.startswith("windows-")]
@@ -137,7 +137,7 @@ class Watcher:
 
     @property
     def has_ever_read(self) -> bool:
-        return bool(self._intake.records or self._feeds.positions)
+        return bool(self._intake.records or self._is_resumed)
 
     def pulse(self) -> Pulse:
         intake, present, unjudged = self._intake, self._intake.present, self._hunt.unjudged

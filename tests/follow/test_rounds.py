@@ -15,8 +15,8 @@ from flowsieve import FlowsieveError, paths
 from flowsieve.detector.allow import AllowList
 from flowsieve.detector.behaviour import HostEngine
 from flowsieve.detector.engine import Engine
-from flowsieve.follow import journal, state, watcher
-from flowsieve.follow.watcher import InForce, Plan, Watcher
+from flowsieve.follow import journal, rounds, state
+from flowsieve.follow.rounds import InForce, Plan, Watcher
 from flowsieve.output.destination import Output
 from tests import traffic, wire
 
@@ -35,7 +35,7 @@ def watch(tmp_path, monkeypatch):
         using = InForce(HOSTS, flows, allow and AllowList(allow))
         one = Watcher(plan, lambda: using)
         one._look = lambda *_, **__: Watcher._look(one, is_quiet=ends, is_final=ends)
-        monkeypatch.setattr(watcher.time, "sleep", lambda _: setattr(one, "must_stop", True))
+        monkeypatch.setattr(rounds.time, "sleep", lambda _: setattr(one, "must_stop", True))
         one.run()
         run.pulse = one.pulse()
         return [json.loads(line) for line in (tmp_path / "eve.json").read_text().splitlines()]
@@ -162,7 +162,7 @@ def test_windows_that_are_retired_give_the_same_incident(watch, monkeypatch, tmp
 
 
 def test_the_oldest_incidents_are_forgotten_without_a_word(watch, monkeypatch, tmp_path):
-    monkeypatch.setattr(watcher, "_MAX_TRAILS", 4)
+    monkeypatch.setattr(rounds, "_MAX_TRAILS", 4)
     traffic.write(watch.log, *(traffic.port_scan(src=f"192.168.1.{at}") for at in range(50, 60)))
     assert len(watch()) == 10
     monkeypatch.setattr(Watcher, "_now", 3 * 86_400)
@@ -272,3 +272,10 @@ def test_records_that_span_lines_may_be_cut_anywhere(watch):
         watch()
         counts.append((watch.pulse.records, watch.pulse.set_aside))
     assert np.sum(counts, axis=0).tolist() == [40, 0]
+
+
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
+def test_any_line_ending_is_read(ending, watch):
+    traffic.write(watch.log, traffic.port_scan())
+    watch.log.write_bytes(watch.log.read_bytes().replace(b"\n", ending))
+    assert [one["flowsieve"]["count"] for one in watch()] == [1000]
