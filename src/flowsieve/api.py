@@ -27,10 +27,6 @@ def detector_folder(model: str) -> Path:
     return fetch(model)
 
 
-def load_engine(model: str) -> Engine:
-    return Engine(detector_folder(model))
-
-
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=2)
 
@@ -44,7 +40,7 @@ class Detector:
     @classmethod
     def load(cls, uri_or_dir: str | os.PathLike[str]) -> "Detector":
         """Load an exported folder, or a registry URI such as models:/flowsieve@champion."""
-        return cls(load_engine(os.fspath(uri_or_dir)))
+        return cls(Engine(detector_folder(os.fspath(uri_or_dir))))
 
     @property
     def classes(self) -> list[str]:

@@ -267,7 +267,14 @@ def watch(
 
     output = Output(out, "eve", time_zone=time_zone or "UTC", date_order=date_order)
     plan = Plan(
-        list(dict.fromkeys(places)), output, sensitivity, exporter, once, heartbeat, silence
+        list(dict.fromkeys(places)),
+        output,
+        sensitivity,
+        exporter,
+        once,
+        heartbeat,
+        silence,
+        time_zone,
     )
     watch_paths(plan, model or [], allow, metrics_port)
 

@@ -238,3 +238,21 @@ def test_a_mistake_is_refused(arguments, cause, place):
         cause in run("flowsieve", "watch", *arguments.split(), cwd=place.folder, check=False).said
     )
     assert place.log.read_bytes() == before
+
+
+def test_a_log_without_records_fails_every_time(place):
+    place.log.write_text(place.log.read_text().partition("\n")[0])
+    for _ in range(2):
+        assert (
+            "no record was read"
+            in run("flowsieve", "watch", "--once", place.log, "-o", place.out, check=False).said
+        )
+
+
+def test_alerts_reach_a_named_pipe_one_after_another(place):
+    os.mkfifo(place.out)
+    shipped = place.folder / "shipped"
+    with background("cat", place.out, cwd=place.folder, log=shipped), place.watching():
+        for number in (61, 62):
+            place.scan_from(number)
+            wait_until(lambda number=number: f"192.168.1.{number}" in shipped.read_text(), 60)

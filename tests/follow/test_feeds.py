@@ -123,7 +123,7 @@ def test_old_rotations_of_a_named_file_are_not_read(tmp_path):
 
 
 def test_a_bad_file_is_reported_once_and_stops_no_other(tmp_path):
-    (tmp_path / "a.gz").write_bytes(gzip.compress(b"lost\n" * 10)[:-12])
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"cut\n" * 10)[:-12])
     for name, text in {
         "dns.1.log": "notes\n",
         "dns.2.log": "notes 2\n",

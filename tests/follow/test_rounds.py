@@ -15,7 +15,7 @@ from flowsieve import FlowsieveError, paths
 from flowsieve.detector.allow import AllowList
 from flowsieve.detector.behaviour import HostEngine
 from flowsieve.detector.engine import Engine
-from flowsieve.follow import journal, rounds, state
+from flowsieve.follow import feeds, journal, rounds, state
 from flowsieve.follow.rounds import InForce, Plan, Watcher
 from flowsieve.output.destination import Output
 from tests import traffic, wire
@@ -263,15 +263,20 @@ def test_files_that_cannot_be_followed_or_read_are_named(watch, capfd):
     assert "loop: Too many levels" in said
 
 
-def test_records_that_span_lines_may_be_cut_anywhere(watch):
-    records = traffic.port_scan(40).assign(more=[{"nested": 1}] * 40).to_dict("records")
-    data = "".join(f"{json.dumps(one, indent=2)}\n" for one in records).encode()
+@pytest.mark.parametrize("is_list", [False, True])
+def test_records_that_span_lines_may_be_cut_anywhere(is_list, watch):
+    records = [{"more": {"nested": 1}} | one for one in traffic.port_scan(40).to_dict("records")]
+    parts = [records] if is_list else records
+    data = "".join(f"{json.dumps(one, indent=2)}\n" for one in parts).encode()
     counts = []
     for piece in in_pieces(data, random.Random(0), 10):
         append(watch.log, piece)
         watch()
         counts.append((watch.pulse.records, watch.pulse.set_aside))
     assert np.sum(counts, axis=0).tolist() == [40, 0]
+    assert state.load(watch.log.parent.with_name("eve.json.state"))[0].positions[0].offset == len(
+        data
+    )
 
 
 @pytest.mark.parametrize("ending", [b"\r", b"\r\n"])
@@ -279,3 +284,33 @@ def test_any_line_ending_is_read(ending, watch):
     traffic.write(watch.log, traffic.port_scan())
     watch.log.write_bytes(watch.log.read_bytes().replace(b"\n", ending))
     assert [one["flowsieve"]["count"] for one in watch()] == [1000]
+
+
+def test_a_suppression_does_not_hide_a_smaller_attack_of_the_same_source(watch, tmp_path):
+    (allow := tmp_path / "allow").write_text("kind=sweep port=445 reason=inventory")
+    traffic.write(watch.log, traffic.sweep())
+    assert watch(allow=allow) == []
+    traffic.write(watch.log.with_name("more.log"), traffic.port_scan(100, start=600))
+    assert len(watch(allow=allow)) == 1
+
+
+def test_a_compressed_capture_that_is_cut_off_gives_its_whole_packets(watch, capfd):
+    watch.log.write_bytes(gzip.compress(wire.capture_of(probes()))[:-200])
+    with pytest.warns(UserWarning, match="cut off"):
+        wanted = detected(watch.log)
+    assert standing(watch(ends=True)) == wanted != []
+    assert "conn.log: is damaged or incomplete" in capfd.readouterr().err
+
+
+def test_a_damaged_file_is_not_read_again_days_later(watch, monkeypatch):
+    monkeypatch.setattr(feeds, "_REMEMBERED_SECONDS", 0)
+    watch.log.write_bytes(wire.capture_of(probes()) + b"\xff" * 100)
+    traffic.write(watch.log.with_name("other.log"), traffic.browsing(5))
+    assert watch() == watch() == watch(ends=True)
+    assert watch.pulse.records == 0
+
+
+def test_a_log_in_local_time_gets_the_warning_of_detect(watch, capfd):
+    traffic.write(watch.log, traffic.port_scan(ts="2030-01-31 10:00:00"))
+    watch()
+    assert "lacks a time zone" in capfd.readouterr().err

@@ -39,10 +39,7 @@ def score_files(
 ) -> None:
     allow_list = [options.allow.path] if options.allow else []
     refuse_to_overwrite(output.path, [*files, *allow_list, *engine.files])
-    if engine.manifest.trained_on.simulated:
-        console.warn(
-            "this detector was trained on simulated flows, and knows nothing of real ones."
-        )
+    engine.warn_if_simulated(console.warn)
     layouts, tables = engine.reader(exporter, console.warn).open_all(files)
     columns = result_columns(layouts, options, with_file=len(files) > 1 or len(layouts) > 1)
     if options.allow and not {"src_ip", "dst_ip"} & set(columns.names):

@@ -174,6 +174,10 @@ class PacketPairing(Pairing):
 
     lateness = PACKET_LATENESS
 
+    def begin_file(self, packets: Columns) -> list[Columns]:
+        """One that begins long before the last one ended does not continue it."""
+        return self.finish() if packets.time[0] < self.clock - TCP_IDLE else []
+
     def add_packets(self, packets: Columns, at_once: bool = True) -> list[Columns]:
         ones = np.ones(len(packets), np.int64)
         rows = one_way(packets, packets.time, ones - 1, ones, packets.size, packets.flags)

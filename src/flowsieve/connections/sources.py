@@ -14,7 +14,7 @@ from flowsieve.capture.arrays import Columns
 from flowsieve.capture.packets import Capture
 from flowsieve.connections import argus, netflow, suricata, tabular, zeek
 from flowsieve.connections.fields import Fields, Source
-from flowsieve.connections.pairing import TCP_IDLE, PacketPairing, Pairing
+from flowsieve.connections.pairing import PacketPairing, Pairing
 from flowsieve.connections.parsing import log_tables
 from flowsieve.errors import FlowsieveError, NoFlows, some
 from flowsieve.readers import layouts, logs
@@ -157,9 +157,8 @@ class Traffic:
     def _captured(self, capture: Capture, source: Source, live: bool) -> Iterator[Columns]:
         source.kind = layouts.CAPTURE_LAYOUT
         for number, packets in enumerate(capture if live else one_ahead(iter(capture))):
-            # A file that begins long before the last one ended does not continue it.
-            if not number and packets.time[0] < self.packets.clock - TCP_IDLE:
-                yield from self.packets.finish()
+            if not number:
+                yield from self.packets.begin_file(packets)
             yield from self.packets.add_packets(packets)
         source.records = capture.packets
         source.skipped.update({f"frame ({why})": n for why, n in capture.skipped.items()})
@@ -194,7 +193,7 @@ class Traffic:
                 rest = chain([head.split(b"\n", header.n_lines)[-1]], blocks)
                 yield from self.from_log(rest, source, live)
                 return
-            if any(layouts.is_known(re.split("[,;\t|]", line)) for line in lines):
+            if any(map(is_table_header, lines)):
                 reader = Reader(report=self.report)
                 yield from self._flows(
                     [reader.text(source.name, chain([head], blocks), not live)], source
@@ -224,6 +223,10 @@ class Traffic:
     def _flows(self, tables: Iterable[FlowTable], source: Source) -> Iterator[Columns]:
         for table in tables:
             yield from tabular.cicflowmeter_connections(table, source)
+
+
+def is_table_header(line: str) -> bool:
+    return layouts.is_known(re.split("[,;\t|]", line))
 
 
 def refuse_binary(head: bytes, source: Source) -> None:

@@ -102,6 +102,10 @@ class Engine:
                 f"{self.manifest.trained_on.model}: the detector gives no usable scores."
             )
 
+    def warn_if_simulated(self, warn: Warn) -> None:
+        if self.manifest.trained_on.simulated:
+            warn("this detector was trained on simulated flows, and knows nothing of real ones.")
+
     def reader(self, exporter: str | None, report: Warn) -> Reader:
         return Reader(
             self.manifest.table, exporter=exporter, report=report, trained_on=self.exporter

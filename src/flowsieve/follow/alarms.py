@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from flowsieve.capture.arrays import Columns
 from flowsieve.capture.meter import Meter, nearest_exporter
+from flowsieve.connections.pairing import TCP_IDLE
 from flowsieve.detector.engine import Engine, Options, result_columns
 from flowsieve.output.destination import Output
 from flowsieve.readers.table import FlowTable
@@ -23,7 +24,7 @@ class FlowAlarms:
     def __init__(self, engine: Engine, output: Output, warn: Callable[[str], None]):
         self.engine, self.options, self._output, self._warn = engine, Options(), output, warn
         self.meter = Meter(nearest_exporter(engine.exporter))
-        self.scored = self.suppressed = 0
+        self.suppressed = 0
         self.resume([])
 
     def resume(self, groups: Iterable[Group]) -> None:
@@ -36,7 +37,15 @@ class FlowAlarms:
         self.engine = engine
 
     def add_packets(self, packets: Columns) -> None:
+        # After a time far ahead, or when a replay begins, no flow would time out.
+        if packets.time[-1] < self.meter.clock - TCP_IDLE:
+            self.end_flows()
         self._add_metered(self.meter.add(packets))
+        if count := self.meter.ended_early:
+            self.meter.ended_early = 0
+            self._warn(
+                f"too many flows were open at once, as in a flood, so {count:,} were ended early."
+            )
 
     def end_flows(self) -> None:
         self._add_metered(self.meter.finish())
@@ -55,7 +64,6 @@ class FlowAlarms:
             self.groups.advance(flow_times)
             # A row's number would count from the latest block.
             self.groups.add({key: one[key] for key in one if key != "row"} for one in alarms)
-            self.scored += len(results)
             if self.options.allow:
                 self.suppressed += pc.sum(results["allowed"]).as_py()
 

@@ -31,8 +31,8 @@ class Entry(BaseModel):
     # Its last bulletin, or that it has none in force.
     told: Event | None = None
     n_told: int = 0
-    # Its count when it was last under a suppression.
-    suppressed_at: int = 0
+    # Its facts when it was last under a suppression.
+    suppressed_as: list[Any] = []
     # By the watcher's clock.
     found_at: float
     seen_at: float = 0
@@ -65,11 +65,11 @@ class Bulletins:
         """`incidents` are all there are, so one that is absent has been explained or absorbed."""
         events, self.is_waiting = [], False
         for incident, entry in self._matched(incidents, now):
+            event = incident_event(incident)
             if reason_to_suppress(incident, allow):
-                self.suppressed += not entry.suppressed_at
-                entry.suppressed_at = incident.count
-            elif incident.count > entry.suppressed_at:
-                event = incident_event(incident)
+                self.suppressed += not entry.suppressed_as
+                entry.suppressed_as = _facts(event)
+            elif _facts(event) != entry.suppressed_as:
                 if entry.told and _facts(entry.told) == _facts(event):
                     continue
                 is_clear = is_quiet or incident.confidence >= sure or now - entry.found_at >= _DOUBT
@@ -90,7 +90,7 @@ class Bulletins:
             one
             for one in self.entries
             if one.told
-            or now - one.seen_at <= (_KEPT_SECONDS if one.n_told or one.suppressed_at else 0)
+            or now - one.seen_at <= (_KEPT_SECONDS if one.n_told or one.suppressed_as else 0)
         ]
         return events
 

@@ -25,7 +25,7 @@ from flowsieve.follow.positions import (
     Take,
     find,
 )
-from flowsieve.readers.containers import printable, unpacked
+from flowsieve.readers.containers import printable, unpacked_whole
 from flowsieve.readers.lines import BLOCK_BYTES, next_chunk
 from flowsieve.readers.reader import NamingFaults
 
@@ -46,6 +46,23 @@ def _stem(name: str) -> str:
     return os.path.join(os.path.dirname(name), re.split(r"[._-]?\d|\.", os.path.basename(name))[0])
 
 
+def _inode(status: os.stat_result) -> int:
+    """With the device, since two volumes may use the same numbers."""
+    return status.st_dev << 64 | status.st_ino
+
+
+def _piece(stream: BufferedReader, size: int) -> tuple[bytes, OSError | None]:
+    """Less than `size` only at the end, or with the fault that came after it."""
+    parts = []
+    try:
+        while size > 0 and (part := next_chunk(stream.read1, size)):
+            parts.append(part)
+            size -= len(part)
+    except OSError as fault:
+        return b"".join(parts), fault
+    return b"".join(parts), None
+
+
 class _File(NamedTuple):
     path: Path
     status: os.stat_result
@@ -55,8 +72,12 @@ class _File(NamedTuple):
     is_gone: bool = False
 
     @property
+    def inode(self) -> int:
+        return _inode(self.status)
+
+    @property
     def signature(self) -> Signature:
-        return self.status.st_ino, self.status.st_size, self.status.st_mtime_ns
+        return self.inode, self.status.st_size, self.status.st_mtime_ns
 
     @property
     def age(self) -> float:
@@ -92,11 +113,11 @@ class Feeds:
     def read(self) -> Iterator[None]:
         """One round, oldest file first. It pauses wherever the positions may be saved."""
         self._now = time.time()
-        files = self._with_those_gone({one.status.st_ino: one for one in self._listed()})
+        files = self._with_those_gone({one.inode: one for one in self._listed()})
         waiting = self._not_done(files)
         waiting.sort(key=lambda one: (one.status.st_mtime_ns, in_natural_order(one.path)))
         known = {one.inode: one.offset for one in self.positions}
-        unread = [max(one.status.st_size - known.get(one.status.st_ino, 0), 0) for one in waiting]
+        unread = [max(one.status.st_size - known.get(one.inode, 0), 0) for one in waiting]
         self.behind = sum(unread)
         for file, size in zip(waiting, unread, strict=True):
             after = self.behind - size
@@ -109,6 +130,7 @@ class Feeds:
                 self._leave_out(file, error)
             self.behind = after
         self._warn_of_replaced()
+        self._forget_old_positions()
 
     def _listed(self) -> Iterator[_File]:
         def report(error: OSError) -> None:
@@ -124,12 +146,16 @@ class Feeds:
                 try:
                     if stat.S_ISREG((status := one.stat()).st_mode) and not self.is_own(one):
                         yield _File(one, status)
+                    elif not is_folder:
+                        self.warn(
+                            f"{printable(one)}: is no file. A pipe must exist before the start."
+                        )
                 except OSError as error:
                     if not (is_folder and isinstance(error, FileNotFoundError)):
                         report(error)
 
     def _rotations(self, path: Path) -> Iterator[_File]:
-        inodes = {one.inode for one in self.positions}
+        inodes = {one.inode % 2**64 for one in self.positions}
         with suppress(OSError), os.scandir(path.parent) as entries:
             for entry in entries:
                 other = Path(entry.path)
@@ -140,12 +166,18 @@ class Feeds:
                             is_new = status.st_mtime > self.began and _is_rotation(
                                 entry.name, path.name
                             )
-                            yield _File(other, status, is_new or status.st_ino in self._held)
+                            yield _File(other, status, is_new or _inode(status) in self._held)
 
     def _with_those_gone(self, files: dict[int, _File]) -> list[_File]:
         """Live files are held open, so that their last lines can be read wherever they go."""
         for inode, (descriptor, path) in list(self._held.items()):
-            status = os.fstat(descriptor)
+            try:
+                status = os.fstat(descriptor)
+            except OSError:
+                # As on NFS, when another machine has deleted it.
+                with suppress(OSError):
+                    os.close(self._held.pop(inode)[0])
+                continue
             if inode not in files:
                 files[inode], self.has_lost_sight = _File(path, status, is_gone=True), True
             is_named = files[inode].path in self.paths and not files[inode].is_gone
@@ -161,7 +193,7 @@ class Feeds:
         return list(files.values())
 
     def _not_done(self, files: list[_File]) -> list[_File]:
-        """Also notes where each position now is, and forgets those whose files are long gone."""
+        """Also notes where each position now is."""
         present = {one.signature: one for one in files}
         self._passed &= present.keys()
         self._refused = {at: self._refused[at] for at, _, _ in present if at in self._refused}
@@ -171,26 +203,30 @@ class Feeds:
             self._passed.update(position.files)
             if position.files:
                 self._note(position, present[position.files[-1]])
-        # Time in which this program was not running does not count.
+        return [one for one in files if one.signature not in self._passed]
+
+    def _forget_old_positions(self) -> None:
+        """After a whole round, when every position that is still of use has been seen."""
+        for position in {one.inode: one for one in self.positions}.values():
+            # A damaged file is never done.
+            if position.name in self.left_out:
+                position.last_seen = self._now
         since = max((one.last_seen for one in self.positions), default=0) - _REMEMBERED_SECONDS
-        waiting = [one for one in files if one.signature not in self._passed]
-        if not waiting:
-            self.positions[:] = [one for one in self.positions if one.last_seen >= since]
-        return waiting
+        self.positions[:] = [one for one in self.positions if one.last_seen >= since]
 
     def _note(self, position: Position, file: _File) -> None:
         position.name = "" if file.is_gone else printable(file.path)
-        position.inode, position.last_seen = file.status.st_ino, self._now
+        position.inode, position.last_seen = file.inode, self._now
 
     def _read(self, file: _File) -> Iterator[int]:
-        inode = file.status.st_ino
+        inode = file.inode
         where = os.dup(self._held[inode][0]) if inode in self._held else file.path
         with open(where, "rb") as raw:
             raw.seek(0)
             file = file._replace(status=os.fstat(raw.fileno()))
-            if file.status.st_ino != inode:
+            if file.inode != inode:
                 return
-            stream = unpacked(raw)
+            stream = unpacked_whole(raw)
             head = next_chunk(stream.read, HEAD_BYTES)
             if not head or self._refused.get(inode) == head:
                 self._passed.add(file.signature)
@@ -232,8 +268,9 @@ class Feeds:
         while not is_end or (rest and used):
             # Only so far as it reached when opened, or a fast writer would hold up all others.
             left = BLOCK_BYTES if is_packed else file.status.st_size - position.offset - len(rest)
-            chunk = next_chunk(stream.read, max(min(left, BLOCK_BYTES), 0))
-            data, is_end = rest + chunk, not chunk or (not is_packed and len(chunk) == left)
+            chunk, fault = _piece(stream, min(left, BLOCK_BYTES))
+            data = rest + chunk
+            is_end = not fault and (not chunk or (not is_packed and len(chunk) == left))
             is_last, is_busy = is_end and is_finished, not is_end or file.age < BUSY_SECONDS
             used = self.take(position, data, is_last, is_busy and not is_last) if data else 0
             rest = data[used:]
@@ -243,6 +280,8 @@ class Feeds:
                 cursor.advance(data[:used])
                 position.files = []
                 yield used
+            if fault:
+                raise fault
         if is_finished or not rest:
             position.files.append(file.signature)
             self._passed.add(file.signature)
@@ -267,12 +306,11 @@ class Feeds:
         may_be_packing = is_readable and not self.once and file.age <= _PACKING
         if isinstance(error, Unrecognised):
             # Zeek's folder holds many other logs, and new ones every hour.
-            if (
-                stem := _stem(name if file.path in self.paths else file.path.name)
-            ) not in self._unknown_stems:
+            stem = _stem(name if file.path in self.paths else file.path.name)
+            if stem not in self._unknown_stems:
                 self._unknown_stems.add(stem)
                 self.warn(f"left out {error}")
-        elif file.status.st_ino in self._refused or not may_be_packing:
+        elif file.inode in self._refused or not may_be_packing:
             self.warn(f"left out {error}")
         else:
             return

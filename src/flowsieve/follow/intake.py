@@ -14,8 +14,8 @@ from flowsieve.capture.packets import Fragments
 from flowsieve.capture.pcap import Damaged, Records, is_capture
 from flowsieve.connections import tabular
 from flowsieve.connections.fields import Source
-from flowsieve.connections.pairing import SECOND, TCP_IDLE, PacketPairing, Pairing
-from flowsieve.connections.sources import Traffic, Unrecognised, refuse_binary
+from flowsieve.connections.pairing import SECOND, PacketPairing, Pairing
+from flowsieve.connections.sources import Traffic, Unrecognised, is_table_header, refuse_binary
 from flowsieve.connections.survey import listed
 from flowsieve.errors import FlowsieveError, NoFlows
 from flowsieve.follow.alarms import FlowAlarms
@@ -34,11 +34,23 @@ _ROWS_TO_TELL_THE_EXPORTER = 100
 _FLOW_ID = re.compile(rb'"flow_id": ?\d+')
 
 
+def _end_of_objects(data: bytes) -> int:
+    first = data.find(b"{")
+    if first < 0:
+        # Indentation must stay with the record that follows it.
+        return len(data.rstrip(b" \t"))
+    if not re.match(rb"\{\s*(\n|$)", data[first : first + 80]):
+        return data.rfind(b"}") + 1
+    # Where objects are nested, a record ends with a brace that is indented as its first line is.
+    line = data[data.rfind(b"\n", 0, first) + 1 : first]
+    closing = b"\n" + line[: len(line) - len(line.lstrip())] + b"}"
+    return data.rfind(closing) + len(closing) if closing in data else 0
+
+
 def _end_of_records(position: Position, data: bytes, is_busy: bool) -> int:
     has_objects = position.header and position.header.form == "objects"
-    if has_objects if position.is_recognised else re.match(rb"\s*(\[|\{\s*\n)", data):
-        # Where objects are nested, only a record's own brace begins a line.
-        return data.rfind(b"\n}") + 2 if b"\n}" in data else data.rfind(b"}") + 1
+    if has_objects if position.is_recognised else re.match(rb"\s*(\[\s*\{|\{\s*\n)", data):
+        return _end_of_objects(data)
     end = data.rfind(b"\n") + 1
     # Suricata writes up to three events for a flow, which count once only if read together.
     if is_busy and (last := _FLOW_ID.search(data, data.rfind(b"\n", 0, end - 1) + 1, end)):
@@ -119,8 +131,8 @@ class Intake:
         if frames and (packets := decode(whole, frames, skipped)):
             self._fragments.complete(packets)
             pairing = self.traffic.packets
-            if not position.is_recognised and packets.time[0] < pairing.clock - TCP_IDLE:
-                self._found(pairing.finish())
+            if not position.is_recognised:
+                self._found(pairing.begin_file(packets))
             self._found(pairing.add_packets(packets, at_once=False))
             if self._alarms:
                 self._alarms.add_packets(packets)
@@ -184,7 +196,7 @@ class Intake:
     def _begin(self, position: Position, block: bytes, source: Source) -> None:
         lines = block.split(b"\n", MAX_LINES_ABOVE_HEADER)[:-1]
         texts = [line.decode() for line in lines]
-        is_table = [layouts.is_known(re.split("[,;\t|]", line)) for line in texts]
+        is_table = [is_table_header(line) for line in texts]
         if any(is_table) and not logs.find_header(texts):
             at = is_table.index(True)
             position.header, position.columns, position.exporter = None, lines[at] + b"\n", None
@@ -241,6 +253,10 @@ class Intake:
             self._warn(f"{source.name}: set aside {listed(table.set_aside)}.")
         if table.exporter and table.rows >= _ROWS_TO_TELL_THE_EXPORTER:
             position.exporter = table.exporter.name
+        elif table.exporter and not exporter:
+            self._warn(
+                f"{source.name}: its exporter is guessed from a few flows at a time. Name it with --exporter."
+            )
         if self._alarms and table.rows:
             self._alarms.add_table(
                 opened(self._alarms.engine.reader(exporter, self._warn)), source.date_order

@@ -10,6 +10,7 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import BinaryIO
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.follow import state
@@ -23,9 +24,10 @@ class Journal:
     def __init__(self, output: Output):
         self.path: Path | None = None
         self.state_path: Path | None = None
+        self._pipe: BinaryIO = sys.stdout.buffer
         if output.path and not output.is_standard_output:
             self.path = path = output.path
-            if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst"):
+            if output.compression:
                 raise FlowsieveError(
                     f"{path}: alerts are appended as plain text. Let logrotate compress them."
                 )
@@ -35,6 +37,9 @@ class Journal:
                 self.state_path = path.with_name(f"{path.name}.state")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 self._lock(path)
+            else:
+                # Its reader would take each closing for the end.
+                self._pipe = path.open("wb")
         self.state_bytes = 0
 
     def _lock(self, path: Path) -> None:
@@ -71,12 +76,9 @@ class Journal:
 
     def append(self, data: bytes, goes_on: bool = False) -> int:
         """The file is opened anew each time, so it may be rotated at any moment. Gives its size."""
-        if not self.path:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-        elif not self.state_path:
-            if data:
-                self.path.write_bytes(data)
+        if not (self.path and self.state_path):
+            self._pipe.write(data)
+            self._pipe.flush()
         else:
             with self.path.open("a+b", buffering=0) as file:
                 size = file.seek(0, os.SEEK_END)

@@ -8,7 +8,7 @@ from threading import Thread
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.follow.positions import BUSY_SECONDS, Position, Take
-from flowsieve.readers.containers import STANDARD_INPUT, name_of, unpacked
+from flowsieve.readers.containers import STANDARD_INPUT, name_of, unpacked_whole
 from flowsieve.readers.lines import next_chunk
 from flowsieve.readers.reader import NamingFaults
 
@@ -38,7 +38,7 @@ class Pipe:
                     NamingFaults(self._name),
                     open(0 if self._path == STANDARD_INPUT else self._path, "rb") as file,
                 ):
-                    stream = unpacked(file)
+                    stream = unpacked_whole(file)
                     while piece := next_chunk(stream.read1, _PIECE_BYTES):
                         self._pieces.put(piece)
             except FlowsieveError as error:

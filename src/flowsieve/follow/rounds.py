@@ -58,6 +58,8 @@ class Plan:
     once: bool = False
     heartbeat_seconds: float = 60
     silence_seconds: float = 300
+    # Unlike the output's, it is None unless named, so that a log without one gets a warning.
+    time_zone: str | None = None
 
 
 class Watcher:
@@ -67,14 +69,14 @@ class Watcher:
         # Set these from a signal handler.
         self.must_stop = self.must_reopen = False
         saved, tables = self.journal.resume()
-        self._zero, self._is_resumed = time.monotonic() - saved.clock, bool(saved.positions)
+        self._zero, self._had_read = time.monotonic() - saved.clock, saved.has_read
 
         self._hunt = Hunt.of(self._using.hosts, plan.sensitivity)
         lengths = [int(name[8:]) for name in saved.clocks if name.startswith("windows-")]
         self._hunt.windows = Windows(lengths or self._hunt.windows.lengths, _ROOMS)
         flows, output = self._using.flows, plan.output
         self._alarms = FlowAlarms(flows, output, self._warn) if flows else None
-        traffic = Traffic([], self._warn, output.time_zone, output.date_order)
+        traffic = Traffic([], self._warn, plan.time_zone, output.date_order)
         self._intake = Intake(traffic, self._add, self._alarms, plan.exporter)
         self._survey, self._bulletins = Survey(traffic), Bulletins(saved.entries)
         self._restore(saved, tables)
@@ -137,7 +139,7 @@ class Watcher:
 
     @property
     def has_ever_read(self) -> bool:
-        return bool(self._intake.records or self._is_resumed)
+        return bool(self._intake.records or self._had_read)
 
     def pulse(self) -> Pulse:
         intake, present, unjudged = self._intake, self._intake.present, self._hunt.unjudged
@@ -174,10 +176,7 @@ class Watcher:
         if self._alarms and new.flows:
             self._alarms.use(new.flows)
             self._alarms.options = Options(allow=new.allow)
-            if new.flows.manifest.trained_on.simulated:
-                self._warn(
-                    "this detector was trained on simulated flows, and knows nothing of real ones."
-                )
+            new.flows.warn_if_simulated(self._warn)
         kinds = [*KINDS, *(new.flows.manifest.classes if new.flows else ())]
         for message in new.allow.without_effect(kinds) if new.allow else ():
             self._warn(message)
@@ -287,6 +286,7 @@ class Watcher:
         saved = State(
             began=self._feeds.began,
             clock=self._now,
+            has_read=self.has_ever_read,
             positions=self._feeds.positions,
             clocks={name: clock for name, _, clock in open_tables},
             trails=[plain_trail(trail) for trail in self._hunt.incidents.trails],

@@ -32,6 +32,7 @@ class State(_Versioned, ser_json_bytes="base64", val_json_bytes="base64"):
     # When the first run began, and the seconds of running since.
     began: float
     clock: float = 0
+    has_read: bool = False
     positions: list[Position] = []
     # Of what is open in the tables beside this record.
     clocks: dict[str, int] = {}

@@ -170,7 +170,7 @@ class _Surroundings:
 
 
 def candidates(connections: Iterable[Columns], windows: Windows) -> Iterator[Candidates]:
-    """The one way from connections to features, in training and in detection."""
+    """Of a whole input. Training and detection both get their features from `described`."""
     for rows in connections:
         for closed in windows.add(rows):
             yield from described(closed)

@@ -42,7 +42,7 @@ class _Level:
 
 
 class Windows:
-    """Windows stay open until there is no more room, so the input may come in any order."""
+    """Windows stay open until there is no more room or they are retired, so the input may come in any order."""
 
     def __init__(self, lengths: Sequence[int] = LENGTHS, rooms: Sequence[int] = ()):
         """`rooms` are the most tallies for the first lengths, where not MAX_TALLIES."""

@@ -30,11 +30,9 @@ matplotlib.rcParams.update(
 )
 
 
-def canvas(
-    width: float = 7, height: float = 4, columns: int = 1, rows: int = 1
-) -> tuple[Figure, Any]:
+def canvas(width: float = 7, height: float = 4, columns: int = 1) -> tuple[Figure, Any]:
     figure = Figure((width, height), layout="constrained")
-    return figure, figure.subplots(rows, columns)
+    return figure, figure.subplots(1, columns)
 
 
 def png(figure: Figure, caption: str) -> bytes:

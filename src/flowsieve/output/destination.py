@@ -51,14 +51,14 @@ class Output:
             time_zone(self.time_zone)
 
     @property
-    def _compression(self) -> str:
+    def compression(self) -> str:
         suffix = self.path.suffix.lower() if self.path else ""
         return suffix if suffix in _COMPRESSIONS else ""
 
     @property
     def suffix(self) -> str:
         name = self.path.name.lower() if self.path else ""
-        return Path(name.removesuffix(self._compression)).suffix
+        return Path(name.removesuffix(self.compression)).suffix
 
     @property
     def kind(self) -> str:
@@ -75,7 +75,7 @@ class Output:
     @contextmanager
     def opened(self, live: bool) -> Iterator[BinaryIO]:
         """A file appears whole or not at all, unless it follows a live input."""
-        path, compression = self.path, self._compression
+        path, compression = self.path, self.compression
         if path is None or self.is_standard_output:
             with _packed(sys.stdout.buffer, compression) as stream:
                 yield stream

@@ -51,17 +51,21 @@ def unpacked(file: IO[bytes]) -> io.BufferedReader:
     return cast(io.BufferedReader, xopen(file, "rb", threads=0))
 
 
+def unpacked_whole(file: IO[bytes]) -> io.BufferedReader:
+    """xopen's faster gzip would lose the last packets of a capture that is cut off."""
+    head = cast(io.BufferedReader, file).peek(4)
+    with suppress(zlib.error):
+        head = zlib.decompressobj(wbits=31).decompress(head, 4) if head[:2] == _GZIP else b""
+    return cast(
+        io.BufferedReader, gzip.GzipFile(fileobj=file) if is_capture(head) else unpacked(file)
+    )
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[io.BufferedReader, bool]]:
     """The unpacked bytes of a file or of standard input, and whether they are a capture."""
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
-        head = cast(io.BufferedReader, file).peek(4)
-        with suppress(zlib.error):
-            head = zlib.decompressobj(wbits=31).decompress(head, 4) if head[:2] == _GZIP else b""
-        # xopen's faster gzip loses the last packets of a file that is cut off.
-        stream = cast(
-            io.BufferedReader, gzip.GzipFile(fileobj=file) if is_capture(head) else unpacked(file)
-        )
+        stream = unpacked_whole(file)
         yield stream, is_capture(next_chunk(stream.peek, 4))
 
 

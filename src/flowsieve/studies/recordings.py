@@ -153,19 +153,18 @@ def measure(
     detectors: Mapping[str, Detect],
     attacks: Sequence[Attack],
     benign: Sequence[Path],
-    read: Callable[[Path], Columns] = read_recording,
 ) -> dict[str, Record]:
     records = {name: Record() for name in detectors}
     with console.series("Recordings", len(attacks) + len(benign)) as tick:
         for path in benign:
-            rows = read(path)
+            rows = read_recording(path)
             for name, detect in detectors.items():
                 records[name].disturbing.append(detect(rows))
             tick()
         for at, attack in enumerate(attacks):
-            trials = {RECORDED: (rows := read(attack.file))}
+            trials = {RECORDED: (rows := read_recording(attack.file))}
             if benign:
-                trials[OVERLAID] = overlaid(rows, attack, read(benign[at % len(benign)]))
+                trials[OVERLAID] = overlaid(rows, attack, read_recording(benign[at % len(benign)]))
             trials |= {name: sensor.record(rows) for name, sensor in _SENSORS.items()}
             for (trial, seen), (name, detect) in product(trials.items(), detectors.items()):
                 records[name].naming[trial].append([*filter(attack.is_named_by, detect(seen))])

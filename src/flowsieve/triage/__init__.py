@@ -1,1 +1,1 @@
-"""From alarms to alerts."""
+"""From alarms to alerts, and from flagged windows to incidents."""

@@ -114,7 +114,7 @@ class Incident:
 
     @property
     def id(self) -> str:
-        """The same for as long as an attack goes on, and whatever else the input holds."""
+        """The same while an attack goes on, unless its kind, its start or a flood's sources change."""
         earliest = min(self.trails, key=lambda trail: (trail.first, trail.sources, trail.targets))
         key = _site(earliest.targets) if self.is_background else _attack_of(earliest)
         source = _single_source(self) if self.kind in (FLOOD, SLOW) else None
