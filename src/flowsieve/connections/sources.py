@@ -89,11 +89,13 @@ class Traffic:
     zone: str | None = None
     date_order: str | None = None
     sources: list[Source] = field(default_factory=list)
+    # The most open connections, where not the usual limit.
+    room: int | None = None
 
     def __post_init__(self) -> None:
         time_zone(self.zone or "UTC")
         self.files = listed_files(self.paths)
-        self.packets, self.records = PacketPairing(), Pairing()
+        self.packets, self.records = PacketPairing(self.room), Pairing(self.room)
 
     def __iter__(self) -> Iterator[Columns]:
         for path, is_named in self.files.items():
@@ -176,7 +178,7 @@ class Traffic:
         elif layouts.is_known(names):
             yield from self._flows(Reader(report=self.report).tables(path), source)
         else:
-            raise unrecognised(source)
+            raise _unrecognised(source)
 
     def from_text(self, blocks: Iterator[bytes], source: Source, live: bool) -> Iterator[Columns]:
         head, lines = b"", list[str]()
@@ -203,7 +205,7 @@ class Traffic:
                 break
         if not head.strip():
             raise NoFlows(f"{source.name}: no connections: the file is empty.")
-        raise unrecognised(source)
+        raise _unrecognised(source)
 
     def from_log(self, blocks: Iterator[bytes], source: Source, live: bool) -> Iterator[Columns]:
         """The lines after `source.header`."""
@@ -234,10 +236,10 @@ def refuse_binary(head: bytes, source: Source) -> None:
         if re.match(start, head):
             raise FlowsieveError(f"{source.name}: {advice}")
     if b"\0" in head[:64]:
-        raise unrecognised(source)
+        raise _unrecognised(source)
 
 
-def unrecognised(source: Source) -> Unrecognised:
+def _unrecognised(source: Source) -> Unrecognised:
     return Unrecognised(
         f"{source.name}: is neither a capture nor a connection log with its header. Expected pcap, "
         "pcapng, Zeek's conn.log, Suricata's EVE, nfdump, Argus, AWS VPC or CICFlowMeter; "

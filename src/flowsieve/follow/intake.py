@@ -14,7 +14,7 @@ from flowsieve.capture.packets import Fragments
 from flowsieve.capture.pcap import Damaged, Records, is_capture
 from flowsieve.connections import tabular
 from flowsieve.connections.fields import Source
-from flowsieve.connections.pairing import SECOND, PacketPairing, Pairing
+from flowsieve.connections.pairing import SECOND
 from flowsieve.connections.sources import Traffic, Unrecognised, is_table_header, refuse_binary
 from flowsieve.connections.survey import listed
 from flowsieve.errors import FlowsieveError, NoFlows
@@ -26,7 +26,6 @@ from flowsieve.readers.lines import MAX_LINE_BYTES, clean_lines
 from flowsieve.readers.reader import Reader
 from flowsieve.readers.table import FlowTable
 
-_OPEN_CONNECTIONS = 150_000
 _DAY = 86_400 * SECOND
 # Zeek's header ends within so many lines.
 _HEADER_LINES = 10
@@ -68,10 +67,6 @@ class Intake:
         exporter: str | None,
     ):
         self.traffic, self._found, self._alarms, self._exporter = traffic, found, alarms, exporter
-        traffic.packets, traffic.records = (
-            PacketPairing(_OPEN_CONNECTIONS),
-            Pairing(_OPEN_CONNECTIONS),
-        )
         self.pairings = {"packets": traffic.packets, "records": traffic.records}
         self._fragments, self._warn = Fragments(), traffic.report
         # Read, unreadable, and of no interest, such as Suricata's other events.

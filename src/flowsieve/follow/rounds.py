@@ -35,7 +35,7 @@ from flowsieve.triage.incidents import Incidents
 
 # Tallies for each length of window. A look needs room for a copy.
 _ROOMS = (60_000, 120_000, 200_000)
-_MAX_TRAILS = 10_000
+_OPEN_CONNECTIONS, _MAX_TRAILS = 150_000, 10_000
 # In seconds. Looks take a fifth of the time at most, unless they would then be too rare.
 _POLL, _SHORTEST_PAUSE, _LONGEST_PAUSE, _QUIET = 0.25, 2, 15, 10
 _PAUSE_A_SECOND_SPENT = 5
@@ -76,7 +76,7 @@ class Watcher:
         self._hunt.windows = Windows(lengths or self._hunt.windows.lengths, _ROOMS)
         flows, output = self._using.flows, plan.output
         self._alarms = FlowAlarms(flows, output, self._warn) if flows else None
-        traffic = Traffic([], self._warn, plan.time_zone, output.date_order)
+        traffic = Traffic([], self._warn, plan.time_zone, output.date_order, room=_OPEN_CONNECTIONS)
         self._intake = Intake(traffic, self._add, self._alarms, plan.exporter)
         self._survey, self._bulletins = Survey(traffic), Bulletins(saved.entries)
         self._restore(saved, tables)

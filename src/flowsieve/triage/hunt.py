@@ -38,7 +38,7 @@ class Hunt:
     unjudged: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.incidents, self._hosts = Incidents(), np.zeros(0, np.uint64)
+        self.incidents = Incidents()
 
     @classmethod
     def of(cls, engine: HostEngine, sensitivity: str, allow: AllowList | None = None) -> "Hunt":
@@ -51,10 +51,6 @@ class Hunt:
 
     def _judgeable(self, batches: Iterable[Columns]) -> Iterator[Columns]:
         for rows in batches:
-            if len(self._hosts) <= _MAX_COUNTED_HOSTS:
-                self._hosts = pd.unique(
-                    np.concatenate([self._hosts, hashed(rows.src), hashed(rows.dst)])
-                )
             reasons = {
                 UNTIMED: (rows.start < 0)
                 | (rows.start + np.maximum(rows.duration, 0) > _LATEST_TIME),
@@ -93,11 +89,6 @@ class Hunt:
         trial.judge_closed(trial.windows.finish())
         return trial.incidents.worst_first()
 
-    @property
-    def hosts(self) -> str:
-        count = len(self._hosts)
-        return f"{count:,}" if count <= _MAX_COUNTED_HOSTS else f"over {_MAX_COUNTED_HOSTS:,}"
-
     def limits_met(self) -> Iterator[str]:
         if early := self.windows.ended_early:
             yield (
@@ -127,11 +118,14 @@ def lacking(things: list[str]) -> Iterator[str]:
 def examine(
     traffic: Traffic, hunt: Hunt, show: Callable[[int], None] = lambda count: None
 ) -> Result:
-    survey = Survey(traffic)
+    survey, hosts = Survey(traffic), np.zeros(0, np.uint64)
 
     def surveyed() -> Iterator[Columns]:
+        nonlocal hosts
         for rows in traffic:
             survey.add(rows)
+            if len(hosts) <= _MAX_COUNTED_HOSTS:
+                hosts = pd.unique(np.concatenate([hosts, hashed(rows.src), hashed(rows.dst)]))
             show(survey.connections)
             yield rows
 
@@ -152,8 +146,11 @@ def examine(
         "Incidents suppressed": Counter(f"({reason})" for reason in reasons if reason),
     }
     notes = [f"{title}: {listed(counts)}." for title, counts in left_out.items() if listed(counts)]
+    n_hosts = (
+        f"{len(hosts):,}" if len(hosts) <= _MAX_COUNTED_HOSTS else f"over {_MAX_COUNTED_HOSTS:,}"
+    )
     examined = (
-        f"{survey.connections:,} connections among {hunt.hosts} hosts, from {found['first'][:19]}Z "
+        f"{survey.connections:,} connections among {n_hosts} hosts, from {found['first'][:19]}Z "
         f"to {found['last'][:19]}Z"
     )
     return Result(incidents, examined, caveats, notes)
