@@ -2,10 +2,14 @@
 
 import gc
 import os
+import platform
 import sys
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["KERAS_BACKEND"] = "tensorflow"
+# TensorFlow chooses oneDNN only on the newest x86 processors, but older ones gain as much.
+if platform.machine() == "x86_64":
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 # The native libraries write their banners straight to the descriptor, whatever the log level.
 sys.stderr.flush()
