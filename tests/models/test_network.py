@@ -60,6 +60,18 @@ def test_the_studys_models_have_the_sizes_that_their_description_gives(params):
         )
 
 
+def test_a_text_feature_is_one_token_and_numbers_share_their_embedding(params):
+    inputs = ["bytes", "packets", "service", "service", "service"]
+    spec = changed(params.network("ftt"), tokens="feature_no_positions")
+    network = build_network(spec, inputs, 2)
+    tokens = keras.Model(network.input, network.layers[1].output)
+    ftp, web = tokens(np.array([[2, 6, 1, 0, 0], [2, 6, 0, 1, 0]], np.float32)).numpy()
+    assert ftp.shape == (3, 32)
+    np.testing.assert_allclose(ftp[1], 3 * ftp[0], rtol=1e-6)
+    np.testing.assert_array_equal(ftp[:2], web[:2])
+    assert np.linalg.matrix_rank([ftp[0], ftp[2], web[2]]) == 3
+
+
 KINDS = [
     ("ftt", {}),
     ("stb", {}),
@@ -68,6 +80,7 @@ KINDS = [
     ("sieve", {}),
     ("mlp", {"encoding": "label_bins"}),
     ("ftt", {"tokens": "feature_own", "encoding": "label_bins", "bins": 3}),
+    ("ftt", {"common_values": 3}),
     ("ftt", {"tokens": "group", "encoding": "signed_log", "batch_norm": True}),
     *(("sto", {"activation": name, "n_blocks": 1}) for name in get_args(Activation)[1:]),
 ]

@@ -59,22 +59,47 @@ class OwnTokens(keras.layers.Layer):
         super().__init__()
         self.n_tokens, self.d_embedding = int(token_of_input.max()) + 1, d_embedding
         self.membership = np.eye(self.n_tokens, dtype=np.float32)[token_of_input, :, None]
-        n_inputs, bound = len(token_of_input), d_embedding**-0.5
+        self.add_weights(token_of_input)
+
+    def add_weights(self, token_of_input: NDArray[np.int64]) -> None:
+        n_inputs, bound = len(token_of_input), self.d_embedding**-0.5
         uniform = keras.initializers.RandomUniform
-        self.vectors = self.add_weight((n_inputs, 1, d_embedding), uniform(-bound, bound))
-        self.bias = self.add_weight((self.n_tokens, d_embedding), uniform(-bound, bound))
+        self.vectors = self.add_weight((n_inputs, 1, self.d_embedding), uniform(-bound, bound))
+        self.bias = self.add_weight((self.n_tokens, self.d_embedding), uniform(-bound, bound))
+
+    def input_vectors(self) -> Any:  # (inputs, 1, d_embedding)
+        return self.vectors
 
     @property
     def kernel(self) -> Any:  # (inputs, tokens * d_embedding), zero between unrelated pairs
-        return keras.ops.reshape(self.vectors * self.membership, (len(self.membership), -1))
+        spread = self.input_vectors() * self.membership
+        return keras.ops.reshape(spread, (len(self.membership), -1))
 
     def call(self, x: Any) -> Any:
         shape = (-1, self.n_tokens, self.d_embedding)
         return keras.ops.reshape(keras.ops.matmul(x, self.kernel), shape) + self.bias
 
     def to_onnx(self, x: Value) -> Value:
-        flat = x.then(self.kernel, np.ravel(self.bias))
+        bias = np.broadcast_to(self.bias, (self.n_tokens, self.d_embedding))
+        flat = x.then(self.kernel, bias.ravel())
         return flat.op("Reshape", [0, self.n_tokens, self.d_embedding])
+
+
+class SharedTokens(OwnTokens):
+    """Lone inputs share one vector. Where a token has several, such as categories, each has its own."""
+
+    def add_weights(self, token_of_input: NDArray[np.int64]) -> None:
+        is_lone = np.bincount(token_of_input)[token_of_input] == 1
+        keys = np.where(is_lone, -1, np.arange(len(is_lone)))
+        self.choice = (keys[:, None] == np.unique(keys)).astype(np.float32)
+        # Each vector starts like that of a dense layer with one input.
+        bound = math.sqrt(6 / (1 + self.d_embedding))
+        start = keras.initializers.RandomUniform(-bound, bound)
+        self.table = self.add_weight((self.choice.shape[1], self.d_embedding), start)
+        self.bias = self.add_weight((1, self.d_embedding), "zeros")
+
+    def input_vectors(self) -> Any:
+        return keras.ops.matmul(self.choice, self.table)[:, None]
 
 
 def part(spec: NetworkSpec, key: str) -> Any:
@@ -114,8 +139,14 @@ def _one_token(spec: NetworkSpec, x: Any, features: Sequence[str]) -> Any:
     return layers.Dense(spec.d_embedding, spec.activation)(x) if spec.d_embedding else x
 
 
-def _shared_embedding(spec: NetworkSpec, x: Any, features: Sequence[str]) -> Any:
+def _each_input(spec: NetworkSpec, x: Any, features: Sequence[str]) -> Any:
     return layers.Dense(spec.d_embedding)(layers.Reshape((len(features), 1))(x))
+
+
+def _shared_embedding(spec: NetworkSpec, x: Any, features: Sequence[str]) -> Any:
+    if len(set(features)) == len(features):
+        return _each_input(spec, x, features)
+    return SharedTokens(np.unique(features, return_inverse=True)[1], spec.d_embedding or 0)(x)
 
 
 def _own_embeddings(spec: NetworkSpec, x: Any, owners: Sequence[str]) -> Any:
@@ -163,6 +194,7 @@ TOKENIZERS: dict[str, Callable[[NetworkSpec, Any, Sequence[str]], Any]] = {
     "feature": lambda *given: Positions()(_shared_embedding(*given)),
     "feature_fixed_positions": lambda *given: Positions(trainable=False)(_shared_embedding(*given)),
     "feature_no_positions": _shared_embedding,
+    "input": lambda *given: Positions()(_each_input(*given)),
     "feature_own": _own_embeddings,
     "group": lambda spec, x, features: _own_embeddings(spec, x, feature_groups(features)),
     "first_word": lambda spec, x, features: _own_embeddings(

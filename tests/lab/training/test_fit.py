@@ -48,6 +48,15 @@ def test_early_stopping_restores_the_best_epoch_and_the_rate_halves_on_a_plateau
     assert history["learning_rate"].unique()[:2] == pytest.approx([0.1, 0.05])
 
 
+def test_a_stored_network_with_a_token_for_each_input_trains_on(params, split):
+    still = Training(epochs=1, learning_rate=1e-9)
+    spec = changed(params.network("ftt"), common_values=3, n_blocks=0, training=still)
+    stored = fit(changed(spec, tokens="input"), split)
+    assert stored.n_parameters != fit(spec, split).n_parameters
+    again, x = fit(spec, split, start=stored.state), split.validation.x
+    np.testing.assert_allclose(again.logits(x), stored.logits(x), atol=1e-4)
+
+
 def test_calling_everything_benign_scores_its_share(params, split):
     assert figures(run_experiment(params.spec("benign"), split).scores["test"])["accuracy"] == 0.7
 

@@ -21,7 +21,7 @@ from flowsieve.models.backend import keras
 from flowsieve.models.encodings import Encoding, fit_encoding
 from flowsieve.models.graph import checked_logits
 from flowsieve.models.network import build_network, part
-from flowsieve.models.specs import NetworkSpec, Training
+from flowsieve.models.specs import NetworkSpec, Training, changed
 from flowsieve.models.to_onnx import NoOnnx, export
 
 # In probability, as a mean over rows: how far an exported graph may be from its network.
@@ -75,6 +75,9 @@ def train_network(
     inputs = [split.schema.features[at] for at in encoding.sources]
     network = build_network(spec, inputs, len(about.classes))
     if start:
+        # Stored detectors of release 0a608f3 and earlier have a token for each category or bin.
+        if spec.tokens == "feature" and not _has_layers_of(start, network):
+            network = build_network(changed(spec, tokens="input"), inputs, len(about.classes))
         _continue_from(start, network)
 
     def validate(logits: Floats) -> dict[str, float]:
@@ -110,9 +113,15 @@ def train_network(
     return Fitted(logits, weights, history, onnx, network.count_params(), state)
 
 
+def _has_layers_of(start: State, network: keras.Model) -> bool:
+    """Apart from the last, which may have more classes."""
+    shapes = [tuple(own.shape) for own in network.weights[:-2]]
+    return [array.shape for array in start.weights[:-2]] == shapes
+
+
 def _continue_from(start: State, network: keras.Model) -> None:
     *hidden, kernel, bias = start.weights
-    if [array.shape for array in hidden] != [tuple(own.shape) for own in network.weights[:-2]]:
+    if not _has_layers_of(start, network):
         raise FlowsieveError("the model's layers have been edited since it was trained.")
     added = network.output_shape[1] - len(bias)
     network.set_weights([*hidden, np.pad(kernel, ((0, 0), (0, added))), np.pad(bias, (0, added))])
