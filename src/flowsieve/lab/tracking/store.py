@@ -15,11 +15,6 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
 
-os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-
 import mlflow
 import requests
 from filelock import FileLock
