@@ -25,6 +25,13 @@ from tests import warm
 REPOSITORY = Path(__file__).parent.parent
 TOOLS = Path(sys.executable).parent
 REAL_DATA = Path(os.environ.get("FLOWSIEVE_REAL_DATA", REPOSITORY.parent / "shared" / "data"))
+# Importing the lab sets these in pytest's process. A command that inherited them could not be noisy.
+_QUIETING = (
+    "MLFLOW_DISABLE_AGENT_HINT",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT",
+    "MLFLOW_LOGGING_LEVEL",
+)
 
 
 def real_file(name):
@@ -56,6 +63,10 @@ def warmed(env=None):
     }
 
 
+def _as_in_a_shell(env):
+    return {name: os.environ[name] for name in os.environ if name not in _QUIETING} | (env or {})
+
+
 def run(*command, cwd=None, check=True, env=None, cold=False, **options):
     """The finished process, with `said` for both streams together. A traceback always fails.
 
@@ -66,7 +77,7 @@ def run(*command, cwd=None, check=True, env=None, cold=False, **options):
     result = subprocess.run(
         [str(part) for part in command],
         cwd=cwd,
-        env=os.environ | (env or {}),
+        env=_as_in_a_shell(env),
         capture_output=True,
         text=True,
         timeout=900,
@@ -145,7 +156,7 @@ def background(*command, cwd, log, env=None):
         process = subprocess.Popen(
             [str(part) for part in command],
             cwd=cwd,
-            env=os.environ | (env or {}),
+            env=_as_in_a_shell(env),
             stdout=output,
             stderr=output,
         )

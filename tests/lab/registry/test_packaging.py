@@ -1,6 +1,5 @@
 """A registered model carries all the code that it runs."""
 
-import os
 import sys
 
 import pytest
@@ -40,10 +39,7 @@ def test_a_model_of_hosts_detects_from_its_own_copy(tmp_path):
     assert predicted(BUNDLED, zeek.port_scan(), "kind", tmp_path) == ["port scan"]
 
 
-def test_mlflow_is_quiet_when_packaging_is_the_first_to_load_it(monkeypatch):
-    # This process has set them already, and a user's shell has not.
-    for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
-        monkeypatch.delenv(name)
+def test_mlflow_is_quiet_when_packaging_is_the_first_to_load_it():
     code = (
         "import logging, flowsieve.lab.registry.packaging;"
         "logging.getLogger('mlflow.utils.environment').warning('noise')"
