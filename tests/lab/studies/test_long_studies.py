@@ -34,6 +34,11 @@ def test_the_leaderboard_pairs_seeds_and_resumes(project):
     ranking = pd.read_csv(project / "reports/paper/leaderboard/ranking.csv")
     assert set(ranking["seeds"]) == {"42 1"}
     assert (ranking["macro-F1, low"] <= ranking["macro-F1"]).all()
+    runs = pd.read_csv(project / "reports/paper/leaderboard/each-seed.csv").groupby("cell")
+    assert runs["seed"].agg(list).tolist() == [[42, 1]] * len(ranking)
+    assert runs["detector_macro_f1"].mean()[ranking["model"]].tolist() == pytest.approx(
+        ranking["macro-F1"].tolist(), abs=1e-3
+    )
     trials = [
         one for one in tracked_runs(project) if one.info.run_name.startswith("xgboost, trial")
     ]

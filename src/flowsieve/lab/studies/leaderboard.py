@@ -8,7 +8,7 @@ from flowsieve.lab.datasets.split import read_split
 from flowsieve.lab.experiments.resume import cross_fitted, resumable
 from flowsieve.lab.experiments.tuning import tune_trees
 from flowsieve.lab.params import Params
-from flowsieve.lab.studies import means
+from flowsieve.lab.studies import each_seed, means
 from flowsieve.lab.studies.means import TITLES, Figures, Outcomes, cells, mean_of, paired
 from flowsieve.lab.studies.parents import publish
 from flowsieve.lab.studies.plots import ranking_chart
@@ -102,4 +102,5 @@ def _sections(
         Section("Ranking", [explanation, ranking, drawn]),
         Section("Recall by class, %, with 95 % intervals", [means.recall_table(models, budget)]),
         Section("Specs, after tuning", [Table(["model", "settings"], settings, left=2)]),
+        each_seed.section(models, budget),
     ]

@@ -1,7 +1,8 @@
 """Put the study's claims to a fair test, and measure leakage and shortcuts."""
 
 from flowsieve.lab.params import Params
-from flowsieve.lab.studies.audit import claims, diagnosis, each_seed, leakage
+from flowsieve.lab.studies import each_seed
+from flowsieve.lab.studies.audit import claims, diagnosis, leakage
 from flowsieve.lab.studies.audit.cells import Cells
 from flowsieve.lab.studies.means import describe_data
 from flowsieve.lab.studies.parents import publish
@@ -30,4 +31,5 @@ def run(params: Params) -> None:
             else " With one seed, an interval is over test rows alone."
         )
         sections = [one for part in params.audit.parts for one in parts[part][1](cells, caption)]
-        publish(parent, "audit", [*sections, each_seed.section(cells.distinct)], lead, spread)
+        sections.append(each_seed.section(cells.distinct, params.registry.false_alarm_budget))
+        publish(parent, "audit", sections, lead, spread)
