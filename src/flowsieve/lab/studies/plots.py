@@ -93,7 +93,8 @@ def ablation_chart(ablation: Outcomes) -> Figure:
         levels = [mean_of(values, metric).times(factor) for values in results]
         plot_levels(axes, steps, levels, "ours")
         for step, level in enumerate(levels):
-            _write_above(axes, f"{level.value:.{digits}f}", (step, level.value), 7, fontsize=8)
+            top = float(np.fmax(level.value, level.high))
+            _write_above(axes, f"{level.value:.{digits}f}", (step, top), 7, fontsize=8)
         axes.set_xticks(steps, list(ablation), rotation=30, ha="right")
         axes.margins(0.1, 0.15)
     if len(steps) == len(published.ABLATION):
